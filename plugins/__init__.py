@@ -1,0 +1,1 @@
+"""The bundled plugins. The core finds them through the `tmsrd.plugins` entry points."""

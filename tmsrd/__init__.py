@@ -1,0 +1,1 @@
+"""Traffic matrix super-resolution daemon."""

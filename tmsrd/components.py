@@ -1,0 +1,66 @@
+"""The two seams for outside code: collectors, which yield readings, and plugins, which take estimates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+from threading import Event
+from typing import Any, ClassVar, Protocol
+
+from pydantic import BaseModel
+
+from tmsrd.estimate import Estimate
+from tmsrd.network import Network
+from tmsrd.readings import Readings
+
+
+@dataclass(frozen=True)
+class Site:
+    """What every component knows of the daemon that it serves."""
+
+    name: str
+    interval_s: int
+    network: Network
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A running collector's line to the daemon."""
+
+    ready: Callable[[], None]  # to call once, when its sockets are open
+    emit: Callable[[Readings], None]
+    stop: Event
+
+
+class Component(Protocol):
+    Config: ClassVar[type[BaseModel]]  # the schema of its config section
+
+    def __init__(self, config: Any, site: Site) -> None:
+        """Check the config against the site, raising ConfigError. Open nothing: `tmsrd check` calls this too."""
+
+
+class Collector(Component, Protocol):
+    """Built in the daemon, pickled, and run in a child process of its own."""
+
+    @property
+    def delay_s(self) -> float:
+        """How long after an interval's end its last readings may be emitted."""
+
+    def run(self, channel: Channel) -> None:
+        """Emit readings until `channel.stop` is set. Raise TmsrdError if that is impossible."""
+
+
+class Plugin(Component, Protocol):
+    """Run in the daemon, on a thread of its own, and given the stored estimates in order."""
+
+    def start(self) -> None: ...
+
+    def publish(self, estimate: Estimate) -> None:
+        """Return once the estimate is delivered. After an exception it is offered again."""
+
+    def stop(self) -> None:
+        """Release everything, and make a `publish` that is waiting raise."""
+
+
+def installed(section: str) -> dict[str, EntryPoint]:
+    """The installed `collectors` or `plugins`, by name."""
+    return {point.name: point for point in entry_points(group=f"tmsrd.{section}")}

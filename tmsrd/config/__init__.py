@@ -1,0 +1,5 @@
+"""The YAML config."""
+
+from tmsrd.config.load import Config, load_config
+
+__all__ = ["Config", "load_config"]

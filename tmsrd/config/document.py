@@ -1,0 +1,102 @@
+"""Reads YAML as plain text values, and remembers the line of every key.
+
+Scalars stay text until the schema says what they are, so that a node called NO or 010 keeps its name.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tmsrd.errors import ConfigError, Key
+
+MAX_DEPTH = 32
+NULLS = ("", "~", "null", "Null", "NULL")
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    lines: dict[Key, int]
+
+    def describe(self, key: Key, message: str) -> str:
+        """`file:line: key: message`, at the line of the key or of its nearest parent."""
+        line = next((self.lines[key[:end]] for end in range(len(key), 0, -1) if key[:end] in self.lines), 1)
+        dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+        return f"{self.path}:{line}: {dotted + ': ' if dotted else ''}{message}"
+
+
+def read_document(path: Path) -> Document:
+    try:
+        return _Builder(path, yaml.parse(path.read_bytes(), yaml.CBaseLoader)).document()
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. Name the config file with -c.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(
+            f"{path}:{line}: not valid YAML: {error.problem}. Indent with spaces, close every bracket, "
+            'and put quotes around text that starts with a sign such as "*".'
+        ) from error
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"{path}: {error.reason} at byte {error.position}. Save the file as UTF-8.") from error
+
+
+class _Builder:
+    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, Any] = {}
+        self._so_far = Document(path, None, {})
+
+    def document(self) -> Document:
+        roots = [self._value(next(self._events), ()) for e in self._events if isinstance(e, yaml.DocumentStartEvent)]
+        roots = [root for root in roots if root is not None]
+        if len(roots) > 1:
+            raise self._fault((), "the file holds several YAML documents. Remove the `---` between them.")
+        return Document(self._so_far.path, roots[0] if roots else {}, self._so_far.lines)
+
+    def _fault(self, key: Key, message: str) -> ConfigError:
+        return ConfigError(self._so_far.describe(key, message))
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _value(self, event: Any, key: Key) -> Any:
+        self._so_far.lines.setdefault(key, event.start_mark.line + 1)
+        if len(key) > MAX_DEPTH:
+            raise self._fault(key[:3], f"nested more than {MAX_DEPTH} levels deep.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._fault(key, f"no anchor &{event.anchor} comes before this. If it is text, quote it.")
+            return self._anchors[event.anchor]
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = None if not event.style and event.value in NULLS else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(child, (*key, index)) for index, child in enumerate(self._children())]
+        else:
+            value = self._mapping(key)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, key: Key) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        lines = self._so_far.lines
+        for event in self._children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._fault(key, "a key must be plain text. Put quotes around it.")
+            inner = (*key, event.value)
+            first, lines[inner] = lines.get(inner), event.start_mark.line + 1  # type: ignore[union-attr]
+            if event.value in mapping:
+                raise self._fault(inner, f"already given on line {first}. Remove one of the two.")
+            mapping[event.value] = self._value(next(self._events), inner)
+        merged = mapping.pop("<<", [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise self._fault((*key, "<<"), "only a mapping can be merged, as in `<<: *defaults`.")
+            mapping = defaults | mapping
+        return mapping

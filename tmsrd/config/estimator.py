@@ -1,0 +1,27 @@
+"""The `estimator` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tmsrd.config.fields import FilePath, Seconds, Section
+
+Period = Annotated[Seconds, Field(ge=1)]
+
+
+class TuningSection(Section):
+    enabled: bool = True
+    every: Period = 86400
+
+
+class SamplesSection(Section):
+    expected: bool = True
+    stale_after: Period = 7 * 86400
+
+
+class EstimatorSection(Section):
+    use: Literal["auto", "edtmsr-plus", "edtmsr", "shares", "gravity"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    model: FilePath | None = None
+    tuning: TuningSection = TuningSection()
+    samples: SamplesSection = SamplesSection()

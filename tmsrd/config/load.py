@@ -1,0 +1,120 @@
+"""Turns a config file into checked settings and components that have not been started."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from tmsrd.components import Collector, Plugin, Site, installed
+from tmsrd.config.document import Document, read_document
+from tmsrd.config.estimator import EstimatorSection
+from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
+from tmsrd.config.network import NetworkSection, build_network
+from tmsrd.errors import ConfigError, Key, suggest
+
+MAX_FAULTS_SHOWN = 10
+EXPECTED = {
+    "missing": "is required. Add it.",
+    "model_type": "must be a mapping, like {key: value}.",
+    "dict_type": "must be a mapping, like {name: {...}}.",
+    "list_type": "must be a list, like [a, b].",
+    "tuple_type": "must be a list, like [a, b].",
+    "string_type": "must be text. Put quotes around it.",
+    "bool_parsing": "must be true or false.",
+}
+
+
+class RootSection(Section):
+    name: Name = "default"
+    interval: Seconds = Field(ge=1, le=86400)
+    state_dir: FilePath | None = None
+    network: NetworkSection
+    collectors: dict[str, Any] | None = None
+    estimator: EstimatorSection = EstimatorSection()
+    plugins: dict[str, Any] | None = None
+
+    @field_validator("interval")
+    @classmethod
+    def _whole_seconds(cls, seconds: float) -> float:
+        if seconds % 1:
+            raise ValueError(f"must be a whole number of seconds, not {seconds:g}.")
+        return seconds
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document
+    site: Site
+    state_dir: Path
+    estimator: EstimatorSection
+    collectors: Mapping[str, Collector]
+    plugins: Mapping[str, Plugin]
+
+
+def load_config(path: Path, *, components: bool = True) -> Config:
+    """Read and check a config. Offline commands leave out the `components`, and so need none of their secrets."""
+    document = read_document(path)
+    folder = path.absolute().parent
+    with located(document, ()):
+        root = RootSection.model_validate(document.data, context=Scope(folder))
+    with located(document, ("network",)):
+        site = Site(root.name, int(root.interval), build_network(root.network))
+
+    def build(section: str, configs: dict[str, Any] | None) -> dict[str, Any]:
+        built = {}
+        for name, data in configs.items() if configs and components else ():
+            with located(document, (section, name)):
+                known = installed(section)
+                if name not in known:
+                    raise ConfigError(f"not among the installed {section}. {suggest(name, known)}")
+                component = known[name].load()
+                settings = component.Config.model_validate(data or {}, context=Scope(folder, site.network))
+                built[name] = component(settings, site)
+        return built
+
+    # systemd names the unit's StateDirectory in this variable.
+    state_dir = root.state_dir or Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
+    collectors, plugins = build("collectors", root.collectors), build("plugins", root.plugins)
+    return Config(document, site, state_dir, root.estimator, collectors, plugins)
+
+
+@contextmanager
+def located(document: Document, section: Key) -> Iterator[None]:
+    """Give the faults found in a section their file, line and full key."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(document.describe((*section, *error.key), str(error))) from None
+    except ValidationError as error:
+        faults = [_explain(detail) for detail in _root_causes(error.errors())]
+        lines = [document.describe((*section, *key), message) for key, message in faults[:MAX_FAULTS_SHOWN]]
+        if len(faults) > MAX_FAULTS_SHOWN:
+            lines.append(f"... and {len(faults) - MAX_FAULTS_SHOWN} more.")
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _root_causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Leave out that a list is too short, when that is only because its items are at fault."""
+    parents = {detail["loc"][:end] for detail in details for end in range(len(detail["loc"]))}
+    return [detail for detail in details if detail["loc"] not in parents]
+
+
+def _explain(detail: ErrorDetails) -> tuple[Key, str]:
+    key = tuple(part for part in detail["loc"] if part != "[key]")
+    context, given = detail.get("ctx", {}), detail["input"]
+    if detail["type"] == "value_error":
+        return (*key, *getattr(context["error"], "key", ())), str(context["error"])
+    if detail["type"] == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return key, f"{given!r} is not a choice. {suggest(str(given), choices)}"
+    if given is None and detail["type"] != "missing":
+        return key, "has no value. Give it one, or remove the key."
+    message = detail["msg"].replace("Input should", "must").replace(" after validation", "")
+    # Only numbers are quoted back: other input may be a secret in the wrong place.
+    is_number = detail["type"].startswith(("greater", "less"))
+    return key, EXPECTED.get(detail["type"], f"{message}, not {given}." if is_number else f"{message}.")

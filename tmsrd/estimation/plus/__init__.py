@@ -1,0 +1,1 @@
+"""EDTMSR+: the residual trunk of EDTMSR, given every reading and the past samples."""

@@ -1,0 +1,1 @@
+"""Simulated networks: their traffic, and devices that report it over real protocols."""
