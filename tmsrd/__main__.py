@@ -1,0 +1,6 @@
+"""`python -m tmsrd`."""
+
+from tmsrd.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="tmsrd")
