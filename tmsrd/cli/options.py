@@ -1,6 +1,6 @@
 """Options and arguments that several commands share."""
 
-from datetime import UTC, datetime
+import math
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,12 @@ class _Time(click.ParamType):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value).strip()
-        if text.isdecimal() and len(text) in (9, 10):  # eight digits are an ISO date
-            return int(text)
-        try:
-            moment = datetime.fromisoformat(text.upper())
-        except ValueError:
-            self.fail(f"{value!r} is not a time. Write it like 2026-03-04T12:00:00Z, or in Unix seconds.", param, ctx)
-        return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        from tmsrd.files.times import parse_times  # most commands never need the file readers
+
+        (seconds,), problem = parse_times([str(value).strip()])
+        if math.isnan(seconds):
+            self.fail(f"{value!r} {problem}", param, ctx)
+        return math.ceil(seconds)
 
 
 TIME = _Time()

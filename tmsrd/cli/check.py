@@ -1,0 +1,62 @@
+"""`tmsrd check`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from tmsrd.cli.options import config_option
+from tmsrd.config import Config, load_config
+from tmsrd.config.model_path import model_path
+
+MAX_NAMES_SHOWN = 8
+
+
+@click.command("check")
+@config_option
+def command(config_path: Path) -> None:
+    """Check the config, and say what it describes.
+
+    This builds every collector and plugin as `tmsrd run` does, but starts none and contacts nothing.
+    """
+    config = load_config(config_path)
+    facts = list(_facts(config))
+    click.echo(f"{config_path} is valid.")
+    for label, text in facts:
+        click.echo(f"  {label:<12}{text}")
+
+
+def _facts(config: Config) -> Iterator[tuple[str, str]]:
+    network, estimator, model = config.site.network, config.estimator, model_path(config)
+    yield "name", config.site.name
+    yield "interval", f"{config.site.interval_s} s"
+    yield "nodes", _some(network.nodes)
+    yield "groups", str(len(network.groups))
+    # All are listed: this is where users see what `grouping` formed.
+    for index, group in enumerate(network.groups):
+        if group not in network.nodes:
+            yield (
+                "",
+                f"  {group}: {_names([network.nodes[node] for node in network.members(len(network.nodes) + index)])}",
+            )
+    if alone := [group for group in network.groups if group in network.nodes]:
+        yield "", f"  each a group of its own: {_names(alone)}"
+    yield "links", str(len(network.links) // 2)
+    for section, components, if_none in (
+        ("collectors", config.collectors, "none: enough for the offline commands, but not for `tmsrd run`"),
+        ("plugins", config.plugins, "none: the daemon would store its estimates, and publish nothing"),
+    ):
+        yield section, ", ".join(components) or if_none
+        for name, component in components.items():
+            for note in getattr(component, "notes", list)():
+                yield "", f"  {name}: {note}"
+    yield "estimator", f"{estimator.use}, on device {estimator.device}" + (f", from {model}" if model else "")
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"{len(names)}: {_names(names)}"
+
+
+def _names(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMES_SHOWN
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

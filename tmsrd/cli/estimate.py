@@ -1,0 +1,59 @@
+"""`tmsrd estimate`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from tmsrd.cli.options import PATH, TIME, config_option, inputs_argument
+from tmsrd.cli.progress import progress_bars
+from tmsrd.config import load_config
+from tmsrd.config.model_path import model_path
+from tmsrd.errors import TmsrdError
+from tmsrd.files import read_inputs
+from tmsrd.files.estimates import writer_for
+from tmsrd.files.output import replacing
+from tmsrd.files.times import format_time
+
+T = TypeVar("T")
+
+
+@click.command("estimate")
+@inputs_argument
+@config_option
+@click.option("--model", "model_option", type=PATH, help="A file from `tmsrd train`, in place of `estimator.model`.")
+@click.option("--since", type=TIME, default=0, help="Estimate from this time on. Earlier readings are context only.")
+@click.option("-o", "--output", type=PATH, required=True, help="The file to write: .npz or .csv.")
+def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | None, since: int, output: Path) -> None:
+    """Estimate a matrix for each interval that has readings, as the daemon would have.
+
+    INPUT is a readings CSV or a series .npz.
+    """
+    config = load_config(config_path, components=False)
+    model_file = model_option or model_path(config)
+    write = writer_for(output)
+    with replacing(output, keep=inputs) as draft, progress_bars() as progress:
+        history = read_inputs(inputs, config.site, progress)
+        context, wanted = history.before(since), history.since(since)
+        if not wanted:
+            last = format_time(history[-1].start)
+            raise TmsrdError(f"the readings end at {last}, before --since {format_time(since)}. Give an earlier time.")
+
+        # Only now, so that a mistake in the arguments is reported without the wait for torch.
+        from tmsrd.estimation.model_file import load_model
+        from tmsrd.pipeline import Pipeline
+
+        pipeline = Pipeline(config.site, config.estimator, load_model(model_file) if model_file else None)
+        if context:
+            pipeline.remember(_counted(context, "Learning the context", len(context), progress))
+        write(draft, _counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress))
+    first, last = (format_time(int(start)) for start in wanted.starts[[0, -1]])
+    click.echo(f"Wrote {output}: {len(wanted)} interval(s), from {first} to {last}.", err=True)
+
+
+def _counted(items: Iterable[T], task: str, total: int, progress: Callable[[str, int, int], None]) -> Iterator[T]:
+    progress(task, 0, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        progress(task, done, total)

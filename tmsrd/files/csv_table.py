@@ -1,0 +1,177 @@
+"""Reads the columns of a CSV file into arrays, through DuckDB.
+
+Text columns hold few distinct values. One pass collects those, and a second gives each row's position among them,
+so that no Python object is made for a row.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import islice
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from tmsrd.errors import TmsrdError
+from tmsrd.files.csv_layout import Layout
+
+MAX_CELL_SHOWN = 250
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",  # or DuckDB may spill into the working directory
+}
+
+
+class _Form(IntEnum):
+    """How a number is written. In the two ambiguous forms the mark may also part thousands."""
+
+    NO_MARK = 0
+    POINT = 1
+    COMMA = 2
+    AMBIGUOUS_POINT = 3  # 1.234
+    AMBIGUOUS_COMMA = 4  # 1,234
+    NO_NUMBER = 5
+
+
+_MACROS = rf"""
+    CREATE MACRO bare(cell) AS trim(cell, ' ' || chr(9) || chr(160));
+    CREATE MACRO number(cell) AS try_cast(replace(cell, ',', '.') AS DOUBLE);
+    CREATE MACRO form(cell, value) AS CASE
+        WHEN value IS NULL THEN if(lower(bare(cell)) NOT IN ('', 'na', 'n/a', '#n/a', 'null'), {_Form.NO_NUMBER}, 0)
+        WHEN value < 1000 AND regexp_full_match(cell, '\s*\+?[1-9]\d*[.,]\d\d\d\s*')
+            THEN if(contains(cell, ','), {_Form.AMBIGUOUS_COMMA}, {_Form.AMBIGUOUS_POINT})
+        WHEN contains(cell, ',') THEN {_Form.COMMA}
+        WHEN contains(cell, '.') THEN {_Form.POINT}
+        ELSE {_Form.NO_MARK} END::UTINYINT;
+"""
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    values: list[str]  # stripped of spaces
+    codes: NDArray[np.unsignedinteger]  # for each row, its position in `values`
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows that are not blank. A column that the file lacks is empty, as is a number that is NaN."""
+
+    layout: Layout
+    texts: dict[str, TextColumn]
+    numbers: dict[str, NDArray[np.float64]]
+
+    def refuse(self, rows: NDArray[np.bool_], explain: Callable[[dict[str, str]], str]) -> None:
+        """If any of the rows is marked, raise at the line of the first. `explain` is given its cells by column."""
+        if rows.any():
+            line, cells = next(islice(self.layout.rows(), int(rows.argmax()), None))
+            cells += [""] * len(self.layout.names)
+            by_name = {name: cells[index].strip()[:MAX_CELL_SHOWN] for name, index in self.layout.columns.items()}
+            raise self.layout.fault(line, explain(by_name))
+
+
+def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str]) -> Table:
+    try:
+        values, arrays = _scan(layout, texts, numbers)
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        raise _unreadable(layout) from error
+    count = len(arrays["misfit"])
+    table = Table(
+        layout,
+        {name: TextColumn(values.get(name, [""]), arrays.get(name, np.zeros(count, np.uint8))) for name in texts},
+        {name: arrays.get(name, np.broadcast_to(np.nan, count)) for name in numbers},
+    )
+    table.refuse(
+        arrays["misfit"],
+        lambda _: (
+            f"this row's cells don't match the header's {len(layout.names)} columns. "
+            f"Give one for each, and put quotes around any that holds {layout.delimiter!r} or a quote."
+        ),
+    )
+    _check_forms(table, {name: arrays[f"{name}_form"] for name in numbers if name in layout.columns})
+    return table
+
+
+def _scan(
+    layout: Layout, texts: Collection[str], numbers: Collection[str]
+) -> tuple[dict[str, list[str]], dict[str, NDArray[Any]]]:
+    """The distinct values of each text column, and the arrays. No text from the file or its name enters the SQL."""
+    cell = {name: f"c{index}" for name, index in layout.columns.items()}
+    texts, numbers = [name for name in texts if name in cell], [name for name in numbers if name in cell]
+    # Lenient mode takes mixed line ends, but drops surplus cells unseen: a spare column catches those.
+    # No cell equals the null string, so NULL marks a cell that a short row lacks.
+    rows = f"""(
+        FROM read_csv($file, auto_detect = false, header = false, skip = $skip, delim = $delimiter, columns = $columns,
+            quote = '"', escape = '"', strict_mode = false, null_padding = true, nullstr = chr(10),
+            allow_quoted_nulls = false, parallel = false, buffer_size = 4194304)
+        WHERE CASE {" ".join(f"WHEN ltrim({column}, ' ') <> '' THEN true" for column in cell.values())} END)"""
+    width = len(layout.names)
+    misfits = [
+        f"{cell[numbers[0]]} IS NULL",
+        *(
+            f"bare(c{index}) <> ''"
+            for index, name in enumerate((*layout.names, ""))
+            if index and not any(layout.names[index:])
+        ),
+    ]
+    with layout.path.open("rb") as file, duckdb.connect(config=_SETTINGS) as db:
+        parameters = {
+            "file": f"/dev/fd/{file.fileno()}",  # DuckDB would take the name for a glob or a URL
+            "skip": layout.header_line,
+            "delimiter": layout.delimiter,
+            "columns": {f"c{index}": "VARCHAR" for index in range(width + 1)},
+        }
+        db.execute("SET enable_progress_bar = false;" + _MACROS)
+        distinct = ", ".join(f"list(DISTINCT coalesce({cell[name]}, '')) AS {cell[name]}" for name in texts)
+        db.execute(f"CREATE TABLE seen AS SELECT {distinct} FROM {rows}", parameters)
+        values, outputs = {}, [f"coalesce({' OR '.join(misfits)}, false) AS misfit"]
+        for name in texts:
+            db.execute(f"CREATE TYPE {name}_text AS ENUM (SELECT unnest({cell[name]}) AS v FROM seen ORDER BY v)")
+            values[name] = [text.strip() for text in db.sql(f"SELECT enum_range(NULL::{name}_text)").fetchall()[0][0]]
+            outputs.append(f"enum_code(coalesce({cell[name]}, '')::{name}_text) AS \"{name}\"")
+        for name in numbers:
+            outputs.append(
+                f"coalesce({name}_value, 'nan') AS \"{name}\", form({cell[name]}, {name}_value) AS {name}_form"
+            )
+        parsed = ", ".join(f"number({cell[name]}) AS {name}_value" for name in numbers)
+        query = f"SELECT {', '.join(outputs)} FROM (SELECT *, {parsed} FROM {rows})"
+        return values, dict(db.execute(query, parameters).fetchnumpy())
+
+
+def _unreadable(layout: Layout) -> TmsrdError:
+    for line, cells in layout.rows(strict=True):
+        if any("\N{REPLACEMENT CHARACTER}" in cell for cell in cells):
+            return layout.fault(line, "this line is not UTF-8 text. Save the file as CSV UTF-8.")
+    return TmsrdError(f"{layout.path}: not valid CSV, or it changed while it was read. Save it again as CSV UTF-8.")
+
+
+def _check_forms(table: Table, forms: dict[str, NDArray[np.uint8]]) -> None:
+    """Refuse what is no number, and 1,234 or 1.234 unless the rest of the file shows what its mark means."""
+    found = {form for form in _Form for column in forms.values() if (column == form).any()}
+    unclear = []
+    if _Form.COMMA not in found or _Form.POINT in found:
+        unclear.append(_Form.AMBIGUOUS_COMMA)
+    if _Form.COMMA in found or (_Form.POINT not in found and table.layout.delimiter == ";"):
+        unclear.append(_Form.AMBIGUOUS_POINT)
+
+    def check(name: str) -> None:
+        table.refuse(
+            forms[name] == _Form.NO_NUMBER,
+            lambda row: (
+                f"{name} {row[name]!r} is not a number. Write it like 1234567.5, with no unit and no "
+                "thousands separator, or leave it empty if it is unknown."
+            ),
+        )
+        for form in unclear:
+            table.refuse(
+                forms[name] == form,
+                lambda row: (
+                    f"{name} {row[name]!r} is ambiguous: its mark could start decimals or part thousands. "
+                    "Save the numbers with no thousands separator, and with more or fewer than three decimals."
+                ),
+            )
+
+    for name in forms:
+        check(name)
