@@ -1,0 +1,46 @@
+"""The collector as the daemon sees it."""
+
+import asyncio
+
+from tmsrd.components import Channel, Site
+
+from .config import CounterSection, DeviceSection, SnmpSection
+from .sums import check_sums
+from .timing import Clock, Timing
+
+SECONDS_PER_DEVICE = 0.02  # of a round, on a slow processor
+
+
+class SnmpCollector:
+    Config = SnmpSection
+
+    def __init__(self, config: SnmpSection, site: Site, clock: Clock | None = None) -> None:
+        check_sums(config.devices, site.network)
+        self._site, self._clock = site, clock or Clock()
+        slowest_s = max(device.timeout * (1 + device.retries) for device in config.devices)
+        lag_s = min(2 * slowest_s + SECONDS_PER_DEVICE * len(config.devices), site.interval_s / 3)
+        self._plans: list[tuple[DeviceSection, list[CounterSection], Timing]] = []
+        for device in config.devices:
+            by_refresh: dict[float | None, list[CounterSection]] = {}
+            for counter in device.counters:
+                by_refresh.setdefault(_refresh_s(device, counter), []).append(counter)
+            for refresh_s, counters in by_refresh.items():
+                self._plans.append((device, counters, Timing(site.interval_s, lag_s, refresh_s)))
+        self._known_after_s = max(timing.delay_s for _, _, timing in self._plans)
+
+    @property
+    def delay_s(self) -> float:
+        """Leaves time to add the sums up and send them."""
+        return self._known_after_s + min(max(self._site.interval_s / 10, 0.3), 3)
+
+    def run(self, channel: Channel) -> None:
+        from .poller import Poller  # pysnmp is slow to import, and `tmsrd check` doesn't need it
+        from .rounds import run_rounds
+
+        pollers = [Poller(device, counters, timing, self._clock) for device, counters, timing in self._plans]
+        asyncio.run(run_rounds(pollers, self._site, self._known_after_s, channel, self._clock))
+
+
+def _refresh_s(device: DeviceSection, counter: CounterSection) -> float | None:
+    stated = (counter.refresh, counter.table.refresh_s if counter.table else None, device.refresh)
+    return next((seconds for seconds in stated if seconds is not None), None)
