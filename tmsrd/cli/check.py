@@ -8,6 +8,7 @@ import click
 from tmsrd.cli.options import config_option
 from tmsrd.config import Config, load_config
 from tmsrd.config.model_path import model_path
+from tmsrd.network import Network
 
 MAX_NAMES_SHOWN = 8
 
@@ -27,34 +28,35 @@ def command(config_path: Path) -> None:
 
 
 def _facts(config: Config) -> Iterator[tuple[str, str]]:
-    network, estimator, model = config.site.network, config.estimator, model_path(config)
+    estimator, model = config.estimator, model_path(config)
     yield "name", config.site.name
     yield "interval", f"{config.site.interval_s} s"
-    yield "nodes", _some(network.nodes)
-    yield "groups", str(len(network.groups))
-    # All are listed: this is where users see what `grouping` formed.
-    for index, group in enumerate(network.groups):
-        if group not in network.nodes:
-            yield (
-                "",
-                f"  {group}: {_names([network.nodes[node] for node in network.members(len(network.nodes) + index)])}",
-            )
-    if alone := [group for group in network.groups if group in network.nodes]:
-        yield "", f"  each a group of its own: {_names(alone)}"
-    yield "links", str(len(network.links) // 2)
+    yield from _network_facts(config.site.network)
     for section, components, if_none in (
         ("collectors", config.collectors, "none: enough for the offline commands, but not for `tmsrd run`"),
         ("plugins", config.plugins, "none: the daemon would store its estimates, and publish nothing"),
     ):
         yield section, ", ".join(components) or if_none
         for name, component in components.items():
-            for note in getattr(component, "notes", list)():
+            for note in component.notes() if hasattr(component, "notes") else ():
                 yield "", f"  {name}: {note}"
     yield "estimator", f"{estimator.use}, on device {estimator.device}" + (f", from {model}" if model else "")
 
 
-def _some(names: Sequence[str]) -> str:
-    return f"{len(names)}: {_names(names)}"
+def _network_facts(network: Network) -> Iterator[tuple[str, str]]:
+    yield "nodes", f"{len(network.nodes)}: {_names(network.nodes)}"
+    yield "groups", str(len(network.groups))
+    # Every group is listed: this is where users see what `grouping` formed.
+    for group in network.groups:
+        if group not in network.nodes:
+            members = network.members(network.end_index[group])
+            yield "", f"  {group}: {_names([network.nodes[node] for node in members])}"
+    if alone := [group for group in network.groups if group in network.nodes]:
+        yield "", f"  each a group of its own: {_names(alone)}"
+    yield "links", str(len(network.links) // 2)
+    linked = {link.src for link in network.links}
+    if linked and (apart := [router for router in network.routers if router not in linked]):
+        yield "", f"  routers with no link, whose traffic is taken to cross none: {_names(apart)}"
 
 
 def _names(names: Sequence[str]) -> str:

@@ -36,10 +36,11 @@ def read_document(path: Path) -> Document:
         raise ConfigError(f"{path}: {error.strerror}. Name the config file with -c.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise ConfigError(
-            f"{path}:{line}: not valid YAML: {error.problem}. Indent with spaces, close every bracket, "
-            'and put quotes around text that starts with a sign such as "*".'
-        ) from error
+            f"{path}:{line}: not valid YAML: {error.problem}{begun}. Use plain spaces and no tabs, close every "
+            'bracket and quote, and put quotes around IPv6 addresses and text that starts with a sign such as "*".'
+        ) from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{path}: {error.reason} at byte {error.position}. Save the file as UTF-8.") from error
 
@@ -68,9 +69,14 @@ class _Builder:
         self._so_far.lines.setdefault(key, event.start_mark.line + 1)
         if len(key) > MAX_DEPTH:
             raise self._fault(key[:3], f"nested more than {MAX_DEPTH} levels deep.")
+        # These two messages quote nothing back: it may be a password that starts with * or !.
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            raise self._fault(key, "YAML tags are not supported. If this is text that starts with `!`, quote it.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fault(key, f"no anchor &{event.anchor} comes before this. If it is text, quote it.")
+                raise self._fault(
+                    key, "no anchor of this name comes before. If it is text that starts with `*`, quote it."
+                )
             return self._anchors[event.anchor]
         value: Any
         if isinstance(event, yaml.ScalarEvent):

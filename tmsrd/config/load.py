@@ -1,6 +1,7 @@
 """Turns a config file into checked settings and components that have not been started."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,7 +26,10 @@ EXPECTED = {
     "list_type": "must be a list, like [a, b].",
     "tuple_type": "must be a list, like [a, b].",
     "string_type": "must be text. Put quotes around it.",
-    "bool_parsing": "must be true or false.",
+    "path_type": "must be a file name.",
+    **dict.fromkeys(("bool_parsing", "bool_type"), "must be true or false."),
+    **dict.fromkeys(("int_parsing", "int_type"), "must be a whole number, like 10."),
+    **dict.fromkeys(("float_parsing", "float_type"), "must be a number, like 10 or 2.5."),
 }
 
 
@@ -41,6 +45,7 @@ class RootSection(Section):
     @field_validator("interval")
     @classmethod
     def _whole_seconds(cls, seconds: float) -> float:
+        seconds = round(seconds, 6)  # 1.1h is not quite 3960 in floating point
         if seconds % 1:
             raise ValueError(f"must be a whole number of seconds, not {seconds:g}.")
         return seconds
@@ -109,12 +114,14 @@ def _explain(detail: ErrorDetails) -> tuple[Key, str]:
     context, given = detail.get("ctx", {}), detail["input"]
     if detail["type"] == "value_error":
         return (*key, *getattr(context["error"], "key", ())), str(context["error"])
-    if detail["type"] == "literal_error":
-        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return key, f"{given!r} is not a choice. {suggest(str(given), choices)}"
     if given is None and detail["type"] != "missing":
         return key, "has no value. Give it one, or remove the key."
-    message = detail["msg"].replace("Input should", "must").replace(" after validation", "")
+    if detail["type"] == "literal_error":
+        shown = repr(given) if isinstance(given, str) else "this"
+        return key, f"{shown} is not a choice. Choose {context['expected']}."
+    if detail["type"] in EXPECTED:
+        return key, EXPECTED[detail["type"]]
+    message = re.sub(r"^\w+ should", "must", detail["msg"]).replace(" after validation", "")
     # Only numbers are quoted back: other input may be a secret in the wrong place.
     is_number = detail["type"].startswith(("greater", "less"))
-    return key, EXPECTED.get(detail["type"], f"{message}, not {given}." if is_number else f"{message}.")
+    return key, f"{message}, not {str(given).removesuffix('.0')}." if is_number else f"{message}."

@@ -10,6 +10,7 @@ from pydantic import Field, PlainValidator
 
 from tmsrd.config.fields import Name, Section
 from tmsrd.errors import ConfigError, Key, suggest
+from tmsrd.names import folded
 from tmsrd.network import Link, Network, Prefix
 
 MAX_NODES = 4096
@@ -74,11 +75,21 @@ def build_network(section: NetworkSection) -> Network:
     for (name, node), group in zip(section.nodes.items(), network.group_names, strict=True):
         if (node.group or section.grouping) and group in section.nodes:
             raise ConfigError(f"{group!r} names both a node and a group. Rename one.", ("nodes", name, "group"))
+    _check_group_spelling(section)
     named = [group for group in network.groups if group not in section.nodes]
     for name in section.groups:
         if name not in named:
             raise ConfigError(f"no node is in this group. {suggest(name, named)}", ("groups", name))
     return network
+
+
+def _check_group_spelling(section: NetworkSection) -> None:
+    """Naming a group is what makes one, so `West` beside `west` would silently split it."""
+    spellings: dict[str, str] = {}
+    for name, node in section.nodes.items():
+        if node.group and (first := spellings.setdefault(folded(node.group), node.group)) != node.group:
+            message = f"{node.group!r} differs from the group {first!r} only in how it is typed. Spell them alike."
+            raise ConfigError(message, ("nodes", name, "group"))
 
 
 def _prefixes(section: NetworkSection) -> dict[str, tuple[Prefix, ...]]:

@@ -1,0 +1,20 @@
+"""Names as people type them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def match_names(names: Iterable[str], known: Mapping[str, int]) -> NDArray[np.int32]:
+    """The number of each name, or -1. Letter case and the encoding of accents may differ, if only one name fits."""
+    fits = Counter(map(folded, known))
+    loosely = {folded(name): number for name, number in known.items() if fits[folded(name)] == 1}
+    return np.array([known.get(name, loosely.get(folded(name), -1)) for name in names], np.int32)
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, or in how accents and wide letters are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold()
