@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -11,21 +10,17 @@ DEFAULT_CONFIG = Path("/etc/tmsrd/tmsrd.yaml")
 PATH = click.Path(path_type=Path, readable=False)
 
 
-class _Time(click.ParamType):
+def time(text: str) -> int:
     """ISO 8601, in UTC unless it has an offset, or Unix seconds. Gives Unix seconds."""
+    from tmsrd.files.times import parse_times  # most commands never need the file readers
 
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from tmsrd.files.times import parse_times  # most commands never need the file readers
-
-        (seconds,), problem = parse_times([str(value).strip()])
-        if math.isnan(seconds):
-            self.fail(f"{value!r} {problem}", param, ctx)
-        return math.ceil(seconds)
+    (seconds,), problem = parse_times([str(text).strip()])
+    if math.isnan(seconds):
+        raise click.BadParameter(f"{text!r} {problem}")
+    return math.ceil(float(seconds))
 
 
-TIME = _Time()
+TIME = click.types.convert_type(time)  # help shows the function's name
 
 config_option = click.option(
     "-c", "--config", "config_path", type=PATH, default=DEFAULT_CONFIG, show_default=True, help="The config file."

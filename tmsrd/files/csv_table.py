@@ -4,7 +4,7 @@ Text columns hold few distinct values. One pass collects those, and a second giv
 so that no Python object is made for a row.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
@@ -52,7 +52,7 @@ _MACROS = rf"""
 @dataclass(frozen=True)
 class TextColumn:
     values: list[str]  # stripped of spaces
-    codes: NDArray[np.unsignedinteger]  # for each row, its position in `values`
+    codes: NDArray[np.uint32]  # for each row, its position in `values`; narrower where that is enough
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Table:
 
 
 def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str]) -> Table:
+    """The wanted columns. The first of `numbers` must be one that the layout requires."""
     try:
         values, arrays = _scan(layout, texts, numbers)
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
@@ -98,50 +99,53 @@ def _scan(
     layout: Layout, texts: Collection[str], numbers: Collection[str]
 ) -> tuple[dict[str, list[str]], dict[str, NDArray[Any]]]:
     """The distinct values of each text column, and the arrays. No text from the file or its name enters the SQL."""
-    cell = {name: f"c{index}" for name, index in layout.columns.items()}
-    texts, numbers = [name for name in texts if name in cell], [name for name in numbers if name in cell]
-    # Lenient mode takes mixed line ends, but drops surplus cells unseen: a spare column catches those.
-    # No cell equals the null string, so NULL marks a cell that a short row lacks.
-    rows = f"""(
-        FROM read_csv($file, auto_detect = false, header = false, skip = $skip, delim = $delimiter, columns = $columns,
-            quote = '"', escape = '"', strict_mode = false, null_padding = true, nullstr = chr(10),
-            allow_quoted_nulls = false, parallel = false, buffer_size = 4194304)
-        WHERE CASE {" ".join(f"WHEN ltrim({column}, ' ') <> '' THEN true" for column in cell.values())} END)"""
-    width = len(layout.names)
-    misfits = [
-        f"{cell[numbers[0]]} IS NULL",
-        *(
-            f"bare(c{index}) <> ''"
-            for index, name in enumerate((*layout.names, ""))
-            if index and not any(layout.names[index:])
-        ),
-    ]
-    with layout.path.open("rb") as file, duckdb.connect(config=_SETTINGS) as db:
+    texts = [name for name in texts if name in layout.columns]
+    numbers = [name for name in numbers if name in layout.columns]
+    rows = _rows_query(layout, numbers)
+    with layout.untitled() as file, duckdb.connect(config=_SETTINGS) as db:
         parameters = {
             "file": f"/dev/fd/{file.fileno()}",  # DuckDB would take the name for a glob or a URL
-            "skip": layout.header_line,
             "delimiter": layout.delimiter,
-            "columns": {f"c{index}": "VARCHAR" for index in range(width + 1)},
+            "parallel": layout.check_quotes(),  # DuckDB cannot pad rows in parallel if a cell spans lines
+            "columns": {f"c{index}": "VARCHAR" for index in range(len(layout.names) + 1)},
         }
         db.execute("SET enable_progress_bar = false;" + _MACROS)
-        distinct = ", ".join(f"list(DISTINCT coalesce({cell[name]}, '')) AS {cell[name]}" for name in texts)
-        db.execute(f"CREATE TABLE seen AS SELECT {distinct} FROM {rows}", parameters)
-        values, outputs = {}, [f"coalesce({' OR '.join(misfits)}, false) AS misfit"]
+        distinct = ", ".join(f"list(DISTINCT {name}_cell) AS {name}_cells" for name in texts)
+        db.execute(f"CREATE TABLE seen AS SELECT {distinct} FROM ({rows})", parameters)
+        values, outputs = {}, ["misfit"]
         for name in texts:
-            db.execute(f"CREATE TYPE {name}_text AS ENUM (SELECT unnest({cell[name]}) AS v FROM seen ORDER BY v)")
-            values[name] = [text.strip() for text in db.sql(f"SELECT enum_range(NULL::{name}_text)").fetchall()[0][0]]
-            outputs.append(f"enum_code(coalesce({cell[name]}, '')::{name}_text) AS \"{name}\"")
+            db.execute(f"CREATE TYPE {name}_text AS ENUM (SELECT unnest({name}_cells) FROM seen)")
+            values[name] = [text.strip() for (text,) in db.sql(f"SELECT unnest({name}_cells) FROM seen").fetchall()]
+            outputs.append(f'enum_code({name}_cell::{name}_text) AS "{name}"')
         for name in numbers:
-            outputs.append(
-                f"coalesce({name}_value, 'nan') AS \"{name}\", form({cell[name]}, {name}_value) AS {name}_form"
-            )
-        parsed = ", ".join(f"number({cell[name]}) AS {name}_value" for name in numbers)
-        query = f"SELECT {', '.join(outputs)} FROM (SELECT *, {parsed} FROM {rows})"
-        return values, dict(db.execute(query, parameters).fetchnumpy())
+            outputs.append(f"coalesce({name}_value, 'nan') AS \"{name}\"")
+            outputs.append(f"form({name}_cell, {name}_value) AS {name}_form")
+        return values, dict(db.execute(f"SELECT {', '.join(outputs)} FROM ({rows})", parameters).fetchnumpy())
+
+
+def _rows_query(layout: Layout, numbers: Sequence[str]) -> str:
+    """The rows that are not blank, with each wanted cell, its value if it is a number, and whether the row is a misfit.
+
+    DuckDB's lenient mode takes mixed line ends, but drops surplus cells unseen: a spare column catches those.
+    No cell equals the null string, so NULL marks a cell that a short row lacks.
+    """
+    cell = {name: f"c{index}" for name, index in layout.columns.items()}
+    named = max(index for index, name in enumerate(layout.names) if name) + 1
+    surplus = [f"bare(c{index}) <> ''" for index in range(named, len(layout.names) + 1)]
+    # The comparison is a quick way to the same answer as the trimming, for all but odd cells.
+    filled = [f"WHEN {column} > '!' THEN true WHEN ltrim({column}, ' ') <> '' THEN true" for column in cell.values()]
+    return f"""
+        SELECT {", ".join(f"coalesce({column}, '') AS {name}_cell" for name, column in cell.items())},
+            {", ".join(f"number({cell[name]}) AS {name}_value" for name in numbers)},
+            coalesce({cell[numbers[0]]} IS NULL OR {" OR ".join(surplus)}, false) AS misfit
+        FROM read_csv($file, auto_detect = false, header = false, skip = 1, delim = $delimiter, columns = $columns,
+            quote = '"', escape = '"', strict_mode = false, null_padding = true, nullstr = chr(10),
+            allow_quoted_nulls = false, parallel = $parallel, buffer_size = 4194304)
+        WHERE CASE {" ".join(filled)} END"""
 
 
 def _unreadable(layout: Layout) -> TmsrdError:
-    for line, cells in layout.rows(strict=True):
+    for line, cells in layout.rows():
         if any("\N{REPLACEMENT CHARACTER}" in cell for cell in cells):
             return layout.fault(line, "this line is not UTF-8 text. Save the file as CSV UTF-8.")
     return TmsrdError(f"{layout.path}: not valid CSV, or it changed while it was read. Save it again as CSV UTF-8.")

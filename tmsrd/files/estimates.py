@@ -76,7 +76,8 @@ def _csv_rows(estimate: Estimate, names: list[bytes]) -> Iterable[bytes]:
 
 def _number_cells(table: NDArray[np.float32]) -> list[bytes]:
     """Each row as CSV cells, with NaN empty. orjson prints the shortest exact digits, far faster than Python does."""
-    return orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b"null", b"").split(b"],[")
+    text = orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY)
+    return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
 def spreadsheet_cell(text: str) -> str:

@@ -13,6 +13,7 @@ from tmsrd.files.csv_layout import find_layout
 from tmsrd.files.csv_table import Table, read_table
 from tmsrd.files.history import History, latest
 from tmsrd.files.times import parse_times
+from tmsrd.names import match_names
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Origin, Readings
 
@@ -59,7 +60,7 @@ def _intervals(table: Table, interval_s: int) -> tuple[NDArray[np.int64], NDArra
 
 def _keyword(table: Table, name: str, default: IntEnum) -> NDArray[np.int8]:
     column, words = table.texts[name], {member.name.lower(): member.value for member in type(default)}
-    numbers = rules.match_names(column.values, words | {"": default.value}).astype(np.int8)[column.codes]
+    numbers = match_names(column.values, words | {"": default.value}).astype(np.int8)[column.codes]
     table.refuse(numbers < 0, lambda row: f"{name} {row[name]!r} is unknown. It must be {' or '.join(words)}.")
     return numbers
 
@@ -69,7 +70,7 @@ def _ends(table: Table, name: str, is_link: NDArray[np.bool_], network: Network)
     column = table.texts[name]
 
     def numbers(what: str, known: dict[str, int], rows: NDArray[np.bool_]) -> NDArray[np.int16]:
-        found = rules.match_names(column.values, known).astype(np.int16)[column.codes]
+        found = match_names(column.values, known).astype(np.int16)[column.codes]
         table.refuse(
             rows & (found < 0),
             lambda row: f"{name}: the network has no {what} {row[name]!r}. {suggest(row[name], known)}",

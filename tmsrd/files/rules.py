@@ -1,8 +1,5 @@
 """What every kind of input must obey, and the words for when it doesn't."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,14 +27,3 @@ def off_grid(time: float, interval_s: int) -> str:
         f"{format_time(time)} is not the start of an interval. Intervals start at multiples of {interval_s} s, "
         f"such as {format_time(time // interval_s * interval_s)}. Correct the times, or `interval` in the config."
     )
-
-
-def match_names(names: Iterable[str], known: Mapping[str, int]) -> NDArray[np.int32]:
-    """The number of each name, or -1. Letter case and the encoding of accents may differ, if only one name fits."""
-    fits = Counter(map(_folded, known))
-    loosely = {_folded(name): number for name, number in known.items() if fits[_folded(name)] == 1}
-    return np.array([known.get(name, loosely.get(_folded(name), -1)) for name in names], np.int32)
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

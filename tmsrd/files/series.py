@@ -15,6 +15,7 @@ from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files import rules
 from tmsrd.files.history import History
 from tmsrd.files.times import MAX_TIME, format_time
+from tmsrd.names import match_names
 from tmsrd.readings import Readings
 
 # For each array: its dimensions, the dtype kinds that it may have, and those in words.
@@ -59,7 +60,7 @@ def read_series(path: Path) -> Series:
     except OSError as error:
         raise TmsrdError(f"{path}: {error.strerror}.") from error
     order = np.argsort(time)
-    order = order[(tm > 0).any((1, 2))[order]]  # SNDlib and others write an empty matrix where data is missing
+    order = order[np.any(tm > 0, axis=(1, 2))[order]]  # SNDlib and others write an empty matrix where data is missing
     if not np.array_equal(order, np.arange(len(tm))):
         tm, time = tm[order], time[order]
     return Series(tm, time, nodes, arrays.get("group"), arrays.get("links"), arrays.get("link_weight"))
@@ -68,7 +69,7 @@ def read_series(path: Path) -> Series:
 def read_series_readings(path: Path, site: Site) -> History:
     """Each matrix as a fine sample, with its nodes matched to the network's by name."""
     series, network = read_series(path), site.network
-    node = rules.match_names(series.nodes, {name: index for index, name in enumerate(network.nodes)})
+    node = match_names(series.nodes, {name: index for index, name in enumerate(network.nodes)})
     if (node < 0).any():
         name = series.nodes[node.argmin()]
         raise TmsrdError(f"{path}: nodes: the network has no node {name!r}. {suggest(name, network.nodes)}")

@@ -1,0 +1,103 @@
+import os
+
+import numpy as np
+import pytest
+from small_site import NETWORK, NOON, SITE, named
+
+from tmsrd.errors import TmsrdError
+from tmsrd.files import History, read_inputs
+from tmsrd.files.times import parse_times
+from tmsrd.readings import Readings
+
+
+def write_csv(path, *rows):
+    path.write_text("time,src,dst,bps\n" + "".join(f"{NOON + after},{rest}\n" for after, rest in rows))
+    return path
+
+
+def test_files_merge_in_time_order_and_the_later_file_wins(tmp_path):
+    first = write_csv(tmp_path / "a.csv", (600, "ams,NO,1"), (0, "ams,NO,2"), (0, "NO,ams,3"))
+    second = write_csv(tmp_path / "b.csv", (300, "ams,NO,4"), (0, "ams,NO,5"), (600, "ams,NO,"))
+    assert [(row[0], row[5]) for row in named(read_inputs([first, second], SITE))] == [
+        (0, 3),
+        (0, 5),
+        (300, 4),
+        (600, 1),
+    ]
+    assert [(row[0], row[5]) for row in named(read_inputs([second, first], SITE))] == [
+        (0, 2),
+        (0, 3),
+        (300, 4),
+        (600, 1),
+    ]
+
+
+def test_occasional_samples_may_join_the_counters(tmp_path):
+    np.savez(tmp_path / "s.npz", tm=np.ones((3, 4, 4)), time=NOON + 3600 * np.arange(3), nodes=NETWORK.nodes)
+    counters = write_csv(tmp_path / "c.csv", (0, "ams,*,4"), (300, "ams,*,5"))
+    assert [len(readings) for readings in read_inputs([tmp_path / "s.npz", counters], SITE)] == [17, 1, 16, 16]
+
+
+def test_a_csv_at_a_coarser_step_is_pointed_out(tmp_path, caplog):
+    path = write_csv(tmp_path / "c.csv", *((after, "ams,NO,1") for after in (0, 900, 1800)))
+    assert len(read_inputs([path], SITE)) == 3
+    assert "900 s apart" in caplog.text
+
+
+def test_a_history_is_a_sequence():
+    batches = [Readings.of(start, [0], 1, bps) for start, bps in [(600, 1), (0, 2), (300, np.nan), (900, 3), (0, 4)]]
+    history = History.of(batches)
+    for _ in range(2):
+        assert [(r.start, r.rows["bps"].tolist()) for r in history] == [(0, [4]), (600, [1]), (900, [3])]
+    assert (len(history), history[-1].start, history[1:].starts.tolist()) == (3, 900, [600, 900])
+    assert (history.before(600).starts.tolist(), history.since(600).starts.tolist()) == ([0], [600, 900])
+
+
+PATHS = {
+    "missing": ("r.csv", lambda path: None, "No such file"),
+    "folder": ("r.csv", os.mkdir, "not a regular file"),
+    "pipe": ("r.csv", os.mkfifo, "not a regular file"),
+    "other kind": ("r.xlsx", lambda path: path.touch(), "must end in one of .csv"),
+}
+
+
+@pytest.mark.parametrize(("name", "make", "message"), PATHS.values(), ids=PATHS)
+def test_a_path_that_is_no_input(tmp_path, name, make, message):
+    make(tmp_path / name)
+    with pytest.raises(TmsrdError, match=message):
+        read_inputs([tmp_path / name], SITE)
+
+
+TIMES = {
+    "2026-03-14": NOON - 43200,
+    "20260314": NOON - 43200,
+    "20260314T120000Z": NOON,
+    "2026-03-14t12:00:00.000z": NOON,
+    "2026-03-14 12:00:00 UTC": NOON,
+    "2026-03-14 07:00:00 -0500": NOON,
+    "2026/03/14 9:00": NOON - 10800,
+    "March 14, 2026 12:00 AM": NOON - 43200,
+    "14 October 2026, 1:00 pm": NOON + 214 * 86400 + 3600,
+    "03/03/2026 12:00": NOON - 11 * 86400,
+    f"{NOON}.0": NOON,
+    "0": 0,
+    "2026-03-14 12:00 CET": np.nan,
+    "1.77349E+09": np.nan,
+    "202603141200": np.nan,
+    "12:00": np.nan,
+    "-300": np.nan,
+    "0001-01-01T00:00+01:00": np.nan,
+    "03/04/2026": np.nan,
+    "14/03/26": np.nan,
+    "": np.nan,
+}
+
+
+@pytest.mark.parametrize(("text", "seconds"), TIMES.items())
+def test_spellings_of_a_time(text, seconds):
+    np.testing.assert_array_equal(parse_times([text])[0], [seconds])
+
+
+def test_one_date_settles_the_order_of_the_others():
+    assert parse_times(["03/04/2026 12:00", "14/03/2026 12:00"])[0].tolist() == [NOON + 20 * 86400, NOON]
+    assert parse_times(["03/04/2026 12:00", "03/14/2026 12:00"])[0].tolist() == [NOON - 10 * 86400, NOON]
