@@ -40,6 +40,7 @@ MIGRATIONS = (
     );
     CREATE INDEX estimates_by_start ON estimates (start);
     CREATE TABLE cursors (plugin TEXT PRIMARY KEY, acknowledged INTEGER NOT NULL);
+    CREATE TABLE collector_states (collector TEXT PRIMARY KEY, state BLOB NOT NULL);
     """,
 )
 VERSION = len(MIGRATIONS)

@@ -114,6 +114,16 @@ class Store:
         with self._database.transaction() as db:
             db.execute("UPDATE cursors SET acknowledged = ? WHERE plugin = ?", (estimate_id, plugin))
 
+    def save_state(self, collector: str, state: bytes) -> None:
+        """Keep what a collector needs after a restart, in a format of its own."""
+        with self._database.transaction() as db:
+            db.execute("INSERT OR REPLACE INTO collector_states VALUES (?, ?)", (collector, state))
+
+    def saved_state(self, collector: str) -> bytes:
+        with self._database.transaction() as db:
+            row = db.execute("SELECT state FROM collector_states WHERE collector = ?", (collector,)).fetchone()
+        return bytes(row[0]) if row else b""
+
     def prune(self, *, estimates_before: float, sums_before: float, samples_before: float) -> None:
         """Delete some of what starts before these times. Call it once an interval.
 
