@@ -25,23 +25,23 @@ def distances(network: Network, down: Collection[int] = ()) -> NDArray[np.float6
 def link_shares(network: Network, down: Collection[int] = ()) -> sparse.csr_array:
     """[L, N * N]: the share of each pair's traffic on each link. A pair with no path is on none."""
     tail, head = network.link_ends.T
-    metrics, distance = _metrics(network, down), distances(network, down)
-    parallel = np.array([link.parallel for link in network.links], float)
-    nodes, routers, links = len(network.nodes), len(network.routers), np.arange(len(network.links))
-    arrives = sparse.csr_array((np.ones(len(links)), (head, links)), shape=(routers, len(links)))
-    sources = sparse.csr_array((np.ones(nodes), (network.router_of, np.arange(nodes))), shape=(routers, nodes))
-    rows, columns, shares = [links[:0]], [links[:0]], [parallel[:0]]
-    for dst, router in enumerate(network.router_of):
-        via = metrics + distance[head, router]
-        hops = np.flatnonzero(np.isfinite(via) & np.isclose(via, distance[tail, router], rtol=1e-12, atol=0))
-        split = parallel[hops] / np.bincount(tail[hops], parallel[hops], routers)[tail[hops]]
-        leaves = sparse.csr_array((split, (hops, tail[hops])), shape=(len(links), routers))
-        carried = leaves @ sources  # [L, N]: each source's traffic on its first hop, then its second, and so on
-        while carried.nnz:
-            entries = carried.tocoo()
-            rows.append(entries.row.astype(np.int64))
-            columns.append(entries.col.astype(np.int64) * nodes + dst)
-            shares.append(entries.data)
-            carried = leaves @ (arrives @ carried)
-    index = (np.concatenate(rows), np.concatenate(columns))
-    return sparse.csr_array((np.concatenate(shares), index), shape=(len(links), nodes * nodes))
+    nodes, routers = len(network.nodes), len(network.routers)
+    to_node = distances(network, down)[:, network.router_of]
+    via = _metrics(network, down)[:, None] + to_node[head]
+    link, dst = np.nonzero(np.isfinite(via) & np.isclose(via, to_node[tail], rtol=1e-12, atol=0))
+
+    # All destinations advance together: a hop is (link, dst), and it leads from one place (router, dst) to another.
+    hops, start, end = np.arange(len(link)), tail[link] * nodes + dst, head[link] * nodes + dst
+    parallel = np.array([each.parallel for each in network.links], float)[link]
+    split = parallel / np.bincount(start, parallel)[start]
+    leaves = sparse.csr_array((split, (hops, start)), shape=(len(hops), routers * nodes))
+    arrives = sparse.csr_array((np.ones(len(hops)), (end, hops)), shape=(routers * nodes, len(hops)))
+    on_link = sparse.csr_array((np.ones(len(hops)), (link, hops)), shape=(len(tail), len(hops)))
+    pairs = np.arange(nodes * nodes)
+    origin = network.router_of[pairs // nodes] * nodes + pairs % nodes
+    traffic = sparse.csr_array((np.ones(len(pairs)), (origin, pairs)), shape=(routers * nodes, len(pairs)))
+    shares = sparse.csr_array((len(tail), len(pairs)))
+    while (carried := leaves @ traffic).nnz:
+        shares += on_link @ carried
+        traffic = arrives @ carried
+    return shares

@@ -1,12 +1,8 @@
 """The `estimator` section."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
-
-from tmsrd.config.fields import FilePath, Seconds, Section
-
-Period = Annotated[Seconds, Field(ge=1)]
+from tmsrd.config.fields import FilePath, Period, Section
 
 
 class TuningSection(Section):

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
 
 from tmsrd.errors import ConfigError, suggest
 from tmsrd.network import ANY, Network
@@ -98,6 +107,7 @@ def _one_of(what: str, names: Callable[[Network], Collection[str]]) -> AfterVali
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
+Period = Annotated[Seconds, Field(ge=1)]
 Name = Annotated[str, AfterValidator(_name)]
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]

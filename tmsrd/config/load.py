@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from tmsrd.components import Collector, Plugin, Site, installed
 from tmsrd.config.document import Document, read_document
 from tmsrd.config.estimator import EstimatorSection
-from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
+from tmsrd.config.fields import FilePath, Name, Period, Scope, Seconds, Section
 from tmsrd.config.network import NetworkSection, build_network
 from tmsrd.errors import ConfigError, Key, suggest
 
@@ -33,10 +33,17 @@ EXPECTED = {
 }
 
 
+class RetentionSection(Section):
+    estimates: Period = 30 * 86400
+    sums: Period = 90 * 86400
+    samples: Period = 400 * 86400
+
+
 class RootSection(Section):
     name: Name = "default"
     interval: Seconds = Field(ge=1, le=86400)
     state_dir: FilePath | None = None
+    retention: RetentionSection = RetentionSection()
     network: NetworkSection
     collectors: dict[str, Any] | None = None
     estimator: EstimatorSection = EstimatorSection()
@@ -56,6 +63,7 @@ class Config:
     document: Document
     site: Site
     state_dir: Path
+    retention: RetentionSection
     estimator: EstimatorSection
     collectors: Mapping[str, Collector]
     plugins: Mapping[str, Plugin]
@@ -85,7 +93,7 @@ def load_config(path: Path, *, components: bool = True) -> Config:
     # systemd names the unit's StateDirectory in this variable.
     state_dir = root.state_dir or Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
     collectors, plugins = build("collectors", root.collectors), build("plugins", root.plugins)
-    return Config(document, site, state_dir, root.estimator, collectors, plugins)
+    return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""The paper's EDTMSR: the LR matrix in, the fine matrix out."""

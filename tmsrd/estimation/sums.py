@@ -1,0 +1,86 @@
+"""The one operator that sums pairs into readings."""
+
+import warnings
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from tmsrd.estimation.evidence import Family, Scope
+from tmsrd.network import Network
+from tmsrd.routing import link_shares
+
+MAX_DENSE_ENTRIES = 250_000  # about 30 nodes; past that a sparse operator and an iterative solve are quicker
+
+
+class Matrix(NamedTuple):
+    """[M, P]: the share of each pair in each reading. Dense ones may also be [B, M, P], a network for each example."""
+
+    entries: Tensor
+    transposed: Tensor | None = None  # kept only where the entries are sparse
+
+    def add(self, pairs: Tensor) -> Tensor:
+        """[B, K, P] to [B, K, M]: the readings that the pairs would give."""
+        return pairs @ self.entries.mT if self.transposed is None else _sparse_product(self.entries, pairs)
+
+    def spread(self, readings: Tensor) -> Tensor:
+        """[B, K, M] to [B, K, P]: for each pair, the sum over the readings that it is part of."""
+        return readings @ self.entries if self.transposed is None else _sparse_product(self.transposed, readings)
+
+
+class Sums(NamedTuple):
+    """The rows of `whole` are those of each family in turn, and then the links."""
+
+    whole: Matrix
+    families: tuple[Matrix, ...]
+    links: int
+
+    def split(self, readings: Tensor) -> tuple[Tensor, ...]:
+        """[..., M] as one part for each family, and a last one for the links."""
+        return readings.split([*(family.entries.shape[-2] for family in self.families), self.links], dim=-1)
+
+
+def _sparse_product(matrix: Tensor, vectors: Tensor) -> Tensor:
+    flat = vectors.flatten(0, -2)
+    product = torch.mv(matrix, flat[0]) if len(flat) == 1 else (matrix @ flat.T).T
+    return product.reshape(*vectors.shape[:-1], -1)
+
+
+def family_rows(network: Network, family: Family) -> sparse.csr_array:
+    """[readings, N * N] for one family, in row-major order of its sources and destinations."""
+    count = len(network.nodes)
+
+    def membership(scope: Scope) -> sparse.csr_array:
+        end = {"node": np.arange(count), "group": network.group_of, "any": np.zeros(count, np.int64)}[scope]
+        return sparse.csr_array((np.ones(count), (end, np.arange(count))))
+
+    return sparse.csr_array(sparse.kron(membership(family[0]), membership(family[1]), format="csr"))
+
+
+@lru_cache(maxsize=8)
+def build_sums(
+    network: Network, families: tuple[Family, ...], down: tuple[int, ...] | None, device: torch.device
+) -> Sums:
+    """The operator for some families and, unless `down` is None, for the links when those in `down` have failed."""
+    parts = [family_rows(network, family) for family in families]
+    links = sparse.csr_array((0, len(network.nodes) ** 2)) if down is None else link_shares(network, down)
+    whole = sparse.csr_array(sparse.vstack([*parts, links], format="csr"))
+
+    def matrix(rows: sparse.csr_array) -> Matrix:
+        if whole.shape[0] * whole.shape[1] <= MAX_DENSE_ENTRIES:
+            return Matrix(torch.tensor(rows.toarray(), dtype=torch.float32, device=device))
+        return Matrix(_to_torch(rows, device), _to_torch(rows.T.tocsr(), device))
+
+    return Sums(matrix(whole), tuple(map(matrix, parts)), links.shape[0])
+
+
+def _to_torch(rows: sparse.csr_array, device: torch.device) -> Tensor:
+    rows.sort_indices()
+    starts, columns = (torch.tensor(index, dtype=torch.int32) for index in (rows.indptr, rows.indices))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse")  # torch announces that CSR is in beta
+        values = torch.tensor(rows.data, dtype=torch.float32)
+        return torch.sparse_csr_tensor(starts, columns, values, rows.shape, check_invariants=True).to(device)

@@ -1,0 +1,179 @@
+"""Readings in, estimates out. The daemon and the offline commands both run this."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tmsrd.components import Site
+from tmsrd.config.estimator import EstimatorSection
+from tmsrd.estimate import Estimate, Summary
+from tmsrd.estimation.bands import band
+from tmsrd.estimation.device import choose_runtime
+from tmsrd.estimation.evidence import Evidence, gather
+from tmsrd.estimation.history import WINDOW, History
+from tmsrd.estimation.model_file import Model
+from tmsrd.estimation.panel import Answer, answer, available_weights, build_estimators
+from tmsrd.estimation.standings import Standings, Trust
+from tmsrd.readings import Readings
+
+log = logging.getLogger(__name__)
+
+BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
+CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
+
+
+class Pipeline:
+    """Takes intervals in time order. An estimate uses nothing later than its own interval."""
+
+    def __init__(self, site: Site, settings: EstimatorSection, model: Model | None = None) -> None:
+        self._site, self._settings = site, settings
+        self._runtime = choose_runtime(settings.device)
+        self._history = History(site.network, site.interval_s, self._runtime.device)
+        self._attendance = Attendance(site)
+        self.adopt(model)
+
+    def adopt(self, model: Model | None) -> None:
+        """Go on with another model. The scoreboard starts again from its hold-out errors."""
+        weights = available_weights(model)
+        estimators = build_estimators(self._settings.use, weights, self._site.network, self._runtime)
+        if self._settings.use == "auto" and "edtmsr" in weights and "edtmsr" not in estimators:
+            log.warning("The model's edtmsr was trained for other nodes or groups, and is left out. Train it again.")
+        self._ids = {name: weights[name].id for name in estimators if name in weights}
+        self._trained_until = model.trained_until if model else None
+        self._standings = Standings(estimators, model.holdout if model else {}, self._history)
+
+    @torch.no_grad()
+    def remember(self, intervals: Iterable[Readings]) -> None:
+        """Take intervals in as context, with no estimates."""
+        network, window_s = self._site.network, WINDOW * self._site.interval_s
+        context = [(readings, readings.is_pair(network).any()) for readings in intervals]
+        if not context:
+            return
+        scorable = [readings.start for readings, is_sample in context if is_sample and self._is_unseen(readings.start)]
+        end = context[-1][0].start + 1
+        scored = set(scorable[-int(np.clip(CONTEXT_PAIRS // network.possible.size, 4, 96)) :])
+        needed_from = min(scored, default=end) - window_s
+        for readings, is_sample in context:
+            if is_sample or readings.start >= needed_from:
+                evidence = gather(readings, network)
+                if readings.start >= end - window_s:
+                    self._attendance.share(evidence)
+                for sample, level in self._history.replay([evidence]):
+                    if sample.start in scored:
+                        self._standings.score(sample, level)
+
+    def estimate(self, intervals: Iterable[Readings]) -> Iterator[Estimate]:
+        """One estimate for each interval that has a usable reading."""
+        for batch in self._batches(intervals):
+            yield from self._estimate(batch)
+
+    def _is_unseen(self, start: int) -> bool:
+        return self._trained_until is None or start > self._trained_until
+
+    def _batches(self, intervals: Iterable[Readings]) -> Iterator[list[Evidence]]:
+        """Runs of intervals that have the same kinds of reading. A sample stands alone, since the next ones see it."""
+        network = self._site.network
+        batch: list[Evidence] = []
+        for readings in intervals:
+            evidence = gather(readings, network)
+            if not (evidence.has_sums or evidence.has_pairs):
+                continue
+            if batch and (evidence.has_pairs or evidence.kinds != batch[0].kinds):
+                yield batch
+                batch = []
+            batch.append(evidence)
+            if evidence.has_pairs or len(batch) * network.possible.size >= BATCH_PAIRS:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    @torch.no_grad()
+    def _estimate(self, batch: Sequence[Evidence]) -> list[Estimate]:
+        history, standings, before = self._history, self._standings, self._history.memory
+        history.note(batch)
+        for sample, level in history.replay(batch[:1]):
+            if self._is_unseen(sample.start):
+                standings.score(sample, level)
+        runs = answer(standings.estimators[standings.leader], history, batch, before)
+        trust = standings.trust()
+        return [estimate for run in runs for estimate in self._describe(run, trust)]
+
+    def _describe(self, run: Answer, trust: Trust) -> Iterator[Estimate]:
+        network, interval_s, memory = self._site.network, self._site.interval_s, self._history.memory
+        leader, square, seen = self._standings.leader, network.possible.shape, run.query.seen
+        ends = torch.cat([run.prediction.x, *band(run.prediction, trust.band_scale, seen)], 1) * seen.level
+        # A row is validated only when every one of its pairs has been sampled.
+        row_lag_s = np.where(network.possible, memory.age.reshape(square), 0).max(1) * interval_s
+        validated = ~np.isnan(row_lag_s)
+        row_error = np.where(validated, trust.row_error, np.nan).astype(np.float32)
+        for evidence, matrices, residual in zip(run.batch, ends.cpu().numpy(), run.residual.tolist(), strict=True):
+            if not np.isfinite(matrices).all():
+                log.error("The readings of interval %d give no finite estimate, so it has none.", evidence.start)
+                continue
+            value, error = evidence.pairs
+            tm, low, high = np.where(error == 0, value.astype(np.float32), matrices).reshape(3, *square)
+            age_s = None if memory.newest is None else evidence.start - memory.newest
+            row_age_s, rows = row_lag_s + (age_s or 0), tm.sum(1, dtype=np.float64)
+            summary = Summary(
+                total_bps=float(rows.sum()),
+                estimator=leader,
+                model_id=self._ids.get(leader),
+                recent_error=trust.error,
+                sample_age_s=age_s,
+                sample_wanted=self._sample_wanted(age_s, row_age_s, trust),
+                validated_share=float(rows[validated].sum() / rows.sum() if rows.any() else validated.mean()),
+                bands_calibrated=trust.calibrated,
+                readings_share=self._attendance.share(evidence),
+                residual=residual,
+                flow_ratio=evidence.flow_ratio,
+                links_ignored=run.links_ignored,
+            )
+            yield Estimate(
+                start=evidence.start,
+                interval_s=interval_s,
+                nodes=network.nodes,
+                groups=network.groups,
+                summary=summary,
+                coarse=evidence.low_resolution,
+                tm=tm,
+                low=low,
+                high=high,
+                measured=~np.isnan(value).reshape(square),
+                row_error=row_error,
+                row_sample_age_s=row_age_s,
+            )
+
+    def _sample_wanted(self, age_s: int | None, row_age_s: NDArray[np.float64], trust: Trust) -> str | None:
+        samples = self._settings.samples
+        if not samples.expected:
+            return None
+        if age_s is None:
+            return "never"
+        if age_s > samples.stale_after or (row_age_s > samples.stale_after).any():
+            return "stale"
+        return "error_jump" if trust.error_jumped else None
+
+
+class Attendance:
+    """Tracks which sums to expect: those that any of the recent intervals had."""
+
+    def __init__(self, site: Site) -> None:
+        network = site.network
+        self._window_s = WINDOW * site.interval_s
+        self._is_sum = np.ones((len(network.ends),) * 2, bool)
+        self._is_sum[: len(network.nodes), : len(network.nodes)] = False
+        self._last_read = np.full(self._is_sum.sum() + len(network.links), -np.inf)
+
+    def share(self, evidence: Evidence) -> float | None:
+        """The share of the expected sums that this interval has, read or added up."""
+        read, known = (
+            ~np.isnan(np.concatenate([table[self._is_sum], evidence.link[0]]))
+            for table in (evidence.demand[0], evidence.added_up)
+        )
+        self._last_read[read] = evidence.start
+        expected = self._last_read >= evidence.start - self._window_s
+        return float(known[expected].mean()) if expected.any() else None

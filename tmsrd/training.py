@@ -1,0 +1,142 @@
+"""Trains a model on a history of readings, and measures it on the latest samples, which training never sees."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tmsrd.components import Site
+from tmsrd.config.estimator import EstimatorSection
+from tmsrd.errors import TmsrdError
+from tmsrd.estimation.device import choose_runtime
+from tmsrd.estimation.edtmsr import training as edtmsr
+from tmsrd.estimation.evidence import Evidence, gather
+from tmsrd.estimation.history import Estimator, History
+from tmsrd.estimation.loop import Progress
+from tmsrd.estimation.model_file import Holdout, Model, Weights
+from tmsrd.estimation.panel import answer, available_weights, build_estimators, score
+from tmsrd.estimation.plus import tuning as plus
+from tmsrd.estimation.scoreboard import Scoreboard
+from tmsrd.estimation.simple import shares
+from tmsrd.readings import Readings
+from tmsrd.withholding import add_sums
+
+log = logging.getLogger(__name__)
+
+MIN_SAMPLES = 12
+MIN_SAMPLES_AUTO_EDTMSR = 1000  # with fewer it is no better than `shares`
+HELD_OUT = 0.06  # of the samples for early stopping, and as many again for the hold-out errors
+MAX_TESTED = 200
+MAX_PAIRS = 2**26  # of the latest samples, for edtmsr
+
+
+class TooFewSamplesError(TmsrdError):
+    pass
+
+
+def train(
+    intervals: Iterable[Readings],
+    site: Site,
+    settings: EstimatorSection,
+    max_steps: int | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Train the configured estimator, or under `auto` those that the history can support."""
+    trainer = Trainer(list(intervals), site, settings, progress or (lambda task, done, total: None))
+    weights = trainer.train(available_weights(None), max_steps)
+    # The hold-out errors decide only until a new sample comes, so they are measured as if none did.
+    return Model(weights, trainer.last_sample, trainer.test(trainer.estimators(weights), learning=False))
+
+
+@dataclass
+class Trainer:
+    """Splits the samples by time: most to learn from, later ones to stop by, and the latest to test on."""
+
+    intervals: Sequence[Readings]
+    site: Site
+    settings: EstimatorSection
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        if self.settings.use in ("shares", "gravity"):
+            raise TmsrdError(
+                f"{self.settings.use} has no weights to train. Set estimator.use to auto, edtmsr-plus or edtmsr."
+            )
+        self._runtime = choose_runtime(self.settings.device)
+        self._starts = [readings.start for readings in self.intervals if readings.is_pair(self.site.network).any()]
+        if len(self._starts) < MIN_SAMPLES:
+            raise TooFewSamplesError(
+                f"training needs at least {MIN_SAMPLES} fine samples (intervals with node-to-node readings), "
+                f"and the input has {len(self._starts)}."
+            )
+        self.held_out = max(3, round(HELD_OUT * len(self._starts)))
+        self._stop_from, self.test_from = self._starts[-2 * self.held_out], self._starts[-self.held_out]
+        self.last_sample = self._starts[-1]
+
+    def estimators(self, weights: Mapping[str, Weights]) -> dict[str, Estimator]:
+        return build_estimators("auto", available_weights(Model(weights)), self.site.network, self._runtime)
+
+    def train(self, start: Mapping[str, Weights], max_steps: int | None = None) -> dict[str, Weights]:
+        """New weights by estimator. EDTMSR+ goes on from `start`."""
+        use, network = self.settings.use, self.site.network
+        history, tuning = self._new_history(), None
+        if use != "edtmsr" and len(network.nodes) <= plus.MAX_NODES:
+            tuning = plus.Tuning(start["edtmsr-plus"], history, self._runtime, len(self._starts))
+        wants_edtmsr = use == "edtmsr" or (
+            use == "auto" and len(self._starts) >= MIN_SAMPLES_AUTO_EDTMSR and len(network.groups) < len(network.nodes)
+        )
+        if not tuning and not wants_edtmsr:
+            raise TmsrdError(
+                f"edtmsr-plus is tuned on networks of up to {plus.MAX_NODES} nodes. Use its bundled weights."
+            )
+        images_from = self._starts[-min(len(self._starts), MAX_PAIRS // network.possible.size + 3 * self.held_out)]
+        images = edtmsr.SampleSet()
+        for sample, _ in history.replay(self._evidence("Preparing samples", self.test_from)):
+            for_stopping = sample.start >= self._stop_from
+            if tuning:
+                tuning.add(sample, for_stopping)
+            if wants_edtmsr and sample.start >= images_from:
+                images.add(_completed(sample, history), sample.pairs[0], for_stopping)
+        weights = {
+            "edtmsr-plus": tuning.train(self.progress, min(plus.STEPS, max_steps or plus.STEPS)) if tuning else None,
+            "edtmsr": images.train(network, self._runtime, self.progress, min(edtmsr.STEPS, max_steps or edtmsr.STEPS)),
+        }
+        if not any(weights.values()):
+            raise TooFewSamplesError("too few of the fine samples are usable: they are empty, corrupt or have no sums.")
+        return {name: trained for name, trained in weights.items() if trained}
+
+    @torch.no_grad()
+    def test(self, estimators: Mapping[str, Estimator], learning: bool) -> dict[str, Holdout]:
+        """Each estimator's errors on the latest samples, while `learning` from each in turn or not."""
+        history, frozen = self._new_history(), None
+        board = Scoreboard(list(estimators), self.site.network.nodes, {}, span=math.inf)
+        tested = set(self._starts[-self.held_out :: -(-self.held_out // MAX_TESTED)])
+        for sample, level in history.replay(self._evidence("Testing on the latest samples", self.last_sample + 1)):
+            if sample.start in tested:
+                frozen = history.memory if learning or not frozen else frozen
+                score(estimators, history, sample, level, frozen, [(board, frozen.sampled)])
+        return {name: record for name in estimators if (record := board.holdout(name))}
+
+    def _new_history(self) -> History:
+        return History(self.site.network, self.site.interval_s, self._runtime.device)
+
+    def _evidence(self, task: str, until: int) -> Iterator[Evidence]:
+        """A sample that came with no sums gets its LR matrix, as in the paper."""
+        wanted = [readings for readings in self.intervals if readings.start < until]
+        for done, readings in enumerate(wanted, 1):
+            evidence = gather(readings, self.site.network)
+            yield evidence if evidence.has_sums else gather(add_sums(readings, evidence, ["groups"]), self.site.network)
+            self.progress(task, done, len(wanted))
+
+
+@torch.no_grad()
+def _completed(sample: Evidence, history: History) -> np.ndarray:
+    """[P]: the sample, with an estimate for the pairs that it lacks."""
+    pairs = np.where(history.network.possible.ravel(), sample.pairs[0], 0)
+    if not np.isnan(pairs).any():
+        return pairs
+    (run,) = answer(shares, history, [sample])
+    return (run.prediction.x * run.query.seen.level)[0, 0].cpu().numpy()
