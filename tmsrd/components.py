@@ -29,6 +29,8 @@ class Channel:
     ready: Callable[[], None]  # to call once, when its sockets are open
     emit: Callable[[Readings], None]
     stop: Event
+    saved: bytes = b""  # what this collector last saved, perhaps before a restart
+    save: Callable[[bytes], None] = lambda _: None
 
 
 class Component(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,14 @@ class Link:
     parallel: int = 1
 
 
+@dataclass(frozen=True)
+class PrefixFile:
+    """A file of prefixes. It may be large, so only the collectors that need it read it."""
+
+    path: Path
+    owner: str | None = None  # the node or group that all of it belongs to; without one, each line names its own
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """What the matrix describes. The order of `nodes` is the order of its rows and columns.
@@ -35,7 +44,10 @@ class Network:
     links: tuple[Link, ...] = ()
     at: Mapping[str, str] = field(default_factory=dict)  # a node's router, where that is not its own name
     transit: tuple[str, ...] = ()
-    prefixes: Mapping[str, Sequence[Prefix]] = field(default_factory=dict)  # by node or group name
+    prefixes: Mapping[str, Sequence[Prefix]] = field(default_factory=dict)  # by node or group name, as are the next two
+    next_hops: Mapping[str, Sequence[Prefix]] = field(default_factory=dict)
+    asns: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    prefix_files: tuple[PrefixFile, ...] = ()
 
     @cached_property
     def groups(self) -> tuple[str, ...]:
@@ -54,6 +66,18 @@ class Network:
     def end_index(self) -> dict[str, int]:
         """The number of each end. The name of a node with no group gives the node."""
         return {name: self.ends.index(name) for name in self.ends}
+
+    @cached_property
+    def group_end(self) -> NDArray[np.int64]:
+        """For each end, the end of its group. A group and `*` are their own."""
+        return np.append(len(self.nodes) + self.group_of, np.arange(len(self.nodes), len(self.ends)))
+
+    @cached_property
+    def narrowest(self) -> NDArray[np.int64]:
+        """For each end, itself; but for a group of one node, that node."""
+        ends, alone = np.arange(len(self.ends)), np.flatnonzero(np.bincount(self.group_of)[self.group_of] == 1)
+        ends[self.group_end[alone]] = alone
+        return ends
 
     def members(self, end: int) -> NDArray[np.int64]:
         """The nodes that an end stands for."""

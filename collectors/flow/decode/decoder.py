@@ -1,0 +1,181 @@
+"""Sorts a batch by exporter and protocol, follows sequence numbers, and replays the sets that had to wait."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..batch import Batch, Ints
+from ..config import MAX_EXPORTERS, Address
+from ..faults import Fault, Faults
+from ..flows import Flows
+from .exporter import IPFIX, SFLOW, V5, V9, Exporter, Held, Stream
+from .sflow import agent_end, decode_sflow
+from .templated import TemplatedBatch
+from .times import MAX_SKEW_MS
+from .totals import Totals
+from .v5 import decode_v5
+
+MAX_HELD_OCTETS, MAX_HELD_OCTETS_IN_ALL = 16 << 20, 128 << 20
+HELD_OVERHEAD_OCTETS = 200
+MAX_STRANGERS_NAMED = 32
+# Where each header has its sequence number, its domain and the time of export, and how long it is.
+LAYOUTS = {V5: (16, 20, 8, 24), V9: (12, 16, 8, 20), IPFIX: (8, 12, 4, 16), SFLOW: (0, 0, 0, 24)}
+
+
+class Decoder:
+    """`exporters` gives the addresses to accept, each with the config's sampling rate. None accepts all.
+
+    With `as_sent`, running totals are left as they are.
+    """
+
+    def __init__(self, exporters: Mapping[Address, float | None] | None, *, as_sent: bool = False) -> None:
+        self.faults = Faults()
+        self.exporters: dict[Address, Exporter] = {}
+        for address, sampling_rate in (exporters or {}).items():
+            self.exporters[address] = Exporter(len(self.exporters), str(address), self.faults, sampling_rate)
+        self.has_news = False  # set when a template or a rate is learned
+        self._accepts_all = exporters is None
+        self._totals = None if as_sent else Totals()
+        self._strangers: set[Address] = set()
+        self._held_octets = 0
+
+    def decode(self, batch: Batch, senders: Sequence[tuple[Address, int]]) -> Iterator[Flows]:
+        """The records in a batch. `batch.source` indexes `senders`, which are addresses and ports."""
+        exporters = [self._exporter(address) for address, _ in senders]
+        known = np.array([exporter is not None for exporter in exporters], bool)[batch.source]
+        for source, times in zip(*np.unique(batch.source[~known], return_counts=True), strict=True):
+            self.faults.count(Fault.STRANGER, self._stranger(senders[source][0]), int(times))
+        versions, readable = batch.u16(batch.start), np.zeros(len(batch), bool)
+        versions[(versions == SFLOW) & (batch.u32(batch.start) != 5)] = -1
+        learned: set[Exporter] = set()
+        for version, (*_, header_octets) in LAYOUTS.items():
+            if (which := known & (versions == version) & (batch.stop - batch.start >= header_octets)).any():
+                readable |= which
+                yield from filter(len, self._decode(version, batch.take(which), senders, learned))
+        for source in batch.source[known & ~readable].tolist():
+            self.faults.count(Fault.UNKNOWN_PROTOCOL, str(senders[source][0]))
+        self.has_news |= bool(learned)
+        for _ in range(2):  # a replay can bring the options for which other held sets wait
+            waiting, learned = learned, set()
+            for exporter in waiting:
+                yield from self._replay(exporter, learned)
+
+    def leftovers(self) -> Iterator[Flows]:
+        """The records that still wait for their sampling rate."""
+        for exporter in self.exporters.values():
+            exporter.rates.promised = False
+            yield from self._replay(exporter, set(), last_chance=True)
+
+    def forget_held(self, before_ms: int) -> None:
+        for exporter in self.exporters.values():
+            while exporter.held and exporter.held[0].arrival_ms < before_ms:
+                self._release(exporter)
+
+    def _exporter(self, address: Address) -> Exporter | None:
+        if self._accepts_all and address not in self.exporters and len(self.exporters) < MAX_EXPORTERS:
+            self.exporters[address] = Exporter(len(self.exporters), str(address), self.faults)
+        return self.exporters.get(address)
+
+    def _stranger(self, address: Address) -> str:
+        if len(self._strangers) < MAX_STRANGERS_NAMED:
+            self._strangers.add(address)
+        return str(address) if address in self._strangers else "others"
+
+    def _decode(
+        self, version: int, batch: Batch, senders: Sequence[tuple[Address, int]], learned: set[Exporter]
+    ) -> Iterator[Flows]:
+        keys, source = np.unique(batch.source << 32 | _domains(version, batch), return_inverse=True)
+        ends = ((senders[key >> 32], key & 0xFFFFFFFF) for key in keys.tolist())
+        streams = [self.exporters[address].stream(version, domain, port) for (address, port), domain in ends]
+        batch = _without_repeats(version, replace(batch, source=source), streams)
+        if not len(batch):
+            return
+        counts, optional = np.ones(len(batch), np.int64), np.zeros(len(batch), np.int64)
+        if version == SFLOW:
+            yield from decode_sflow(batch, streams)
+        elif version == V5:
+            yield from decode_v5(batch, streams)
+            counts = batch.u16(batch.start + 2)
+        else:
+            decoding = TemplatedBatch(version, batch, streams, self._hold_new, self._totals, learned=learned)
+            yield from decoding.flows()
+            if version == IPFIX:
+                optional = decoding.options_records
+                counts = np.where(decoding.unread, -1, decoding.records + optional)
+        _follow(batch, streams, _sequences(version, batch), counts, optional)
+        if version != SFLOW:
+            self._report_skew(batch, streams, batch.u32(batch.start + LAYOUTS[version][2]))
+
+    def _report_skew(self, batch: Batch, streams: Sequence[Stream], export_s: Ints) -> None:
+        skew_ms = export_s * 1000 - batch.arrival_ms
+        wrong = np.abs(skew_ms) > MAX_SKEW_MS
+        for source, skew in dict(zip(batch.source[wrong].tolist(), skew_ms[wrong].tolist(), strict=True)).items():
+            self.faults.counts[Fault.SKEW, streams[source].exporter.name] = round(skew / 1000)
+
+    def _hold_new(self, stream: Stream, datagram: bytes, arrival_ms: int, fault: Fault) -> None:
+        stream.exporter.fault(fault)
+        self._hold(stream, datagram, arrival_ms, fault)
+
+    def _hold(self, stream: Stream, datagram: bytes, arrival_ms: int, _: Fault) -> None:
+        exporter = stream.exporter
+        exporter.held.append(Held(stream, datagram, arrival_ms))
+        exporter.held_octets += len(datagram) + HELD_OVERHEAD_OCTETS
+        self._held_octets += len(datagram) + HELD_OVERHEAD_OCTETS
+        while exporter.held and (exporter.held_octets > MAX_HELD_OCTETS or self._held_octets > MAX_HELD_OCTETS_IN_ALL):
+            self._release(exporter)
+            exporter.fault(Fault.OVER_LIMIT)
+            exporter.lost += 1
+
+    def _release(self, exporter: Exporter) -> Held:
+        held = exporter.held.popleft()
+        exporter.held_octets -= len(held.datagram) + HELD_OVERHEAD_OCTETS
+        self._held_octets -= len(held.datagram) + HELD_OVERHEAD_OCTETS
+        return held
+
+    def _replay(self, exporter: Exporter, learned: set[Exporter], last_chance: bool = False) -> Iterator[Flows]:
+        waiting = [self._release(exporter) for _ in range(len(exporter.held))]
+        for version in (V9, IPFIX):
+            if own := [held for held in waiting if held.stream.session[0] == version]:
+                streams: dict[Stream, int] = {}
+                source = [streams.setdefault(held.stream, len(streams)) for held in own]
+                batch = Batch.of([held.datagram for held in own], [held.arrival_ms for held in own], source)
+                decoding = TemplatedBatch(version, batch, list(streams), self._hold, self._totals, last_chance, learned)
+                yield from (replace(flows, replayed=True) for flows in decoding.flows() if len(flows))
+        exporter.held = deque(sorted(exporter.held, key=lambda held: held.arrival_ms))
+
+
+def _domains(version: int, batch: Batch) -> Ints:
+    if version == SFLOW:  # the sub-agent, and the agent too, in case a relay sends for several
+        return batch.u32(agent_end(batch)) ^ batch.gather("<u4", agent_end(batch) - 4).astype(np.int64)
+    at = batch.start + LAYOUTS[version][1]
+    return batch.u16(at) if version == V5 else batch.u32(at)
+
+
+def _sequences(version: int, batch: Batch) -> Ints:
+    return batch.u32(agent_end(batch) + 4 if version == SFLOW else batch.start + LAYOUTS[version][0])
+
+
+def _without_repeats(version: int, batch: Batch, streams: Sequence[Stream]) -> Batch:
+    """Leave out a datagram that is the one before it again, as a mirror port or a capture on `any` can give."""
+    sequences, sizes = _sequences(version, batch), batch.stop - batch.start
+    samples = [batch.gather("<i8", batch.start + (sizes - 8) * step // 5) * (2 * step + 1) for step in range(6)]
+    fingerprints = np.where(sequences > 0, np.sum(samples, axis=0) + (sizes << 32) + sequences, 0)
+    fresh = np.ones(len(batch), bool)
+    for index, (source, fingerprint) in enumerate(zip(batch.source.tolist(), fingerprints.tolist(), strict=True)):
+        stream = streams[source]
+        if fingerprint == stream.fingerprint and fingerprint:
+            fresh[index] = False
+            stream.exporter.fault(Fault.DUPLICATE)
+        stream.fingerprint = fingerprint
+    return batch.take(fresh)
+
+
+def _follow(batch: Batch, streams: Sequence[Stream], sequences: Ints, counts: Ints, optional: Ints) -> None:
+    """Look for loss. v5 numbers its flows, v9 and sFlow their datagrams, and IPFIX its records."""
+    for stream, datagrams in zip(streams, np.bincount(batch.source, minlength=len(streams)).tolist(), strict=True):
+        stream.exporter.received += datagrams
+    columns = (column.tolist() for column in (batch.source, sequences, counts, optional))
+    for source, sequence, count, options_records in zip(*columns, strict=True):
+        streams[source].advance(sequence, count, options_records)

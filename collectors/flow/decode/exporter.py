@@ -1,0 +1,125 @@
+"""What is remembered of each exporter between datagrams."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from ..faults import Fault, Faults
+from .sampling import Rates
+from .templates import Template
+
+SFLOW, V5, V9, IPFIX = 0, 5, 9, 10  # the first two octets of a datagram
+MAX_TEMPLATES = 4096  # for each exporter, as are the next three
+MAX_TEMPLATE_FIELDS = 200_000
+MAX_STREAMS = 1024
+MAX_DOMAINS = 1024
+REORDER_WINDOW = 10_000
+
+K = TypeVar("K")
+V = TypeVar("V")
+Session = tuple[int, int, int]  # version, domain, and for IPFIX the source port (RFC 7011, section 8)
+
+
+def remember(table: dict[K, V], key: K, value: V, limit: int) -> bool:
+    """Store a value, and say whether the one that was stored longest ago had to go."""
+    table.pop(key, None)
+    table[key] = value
+    if full := len(table) > limit:
+        del table[next(iter(table))]
+    return full
+
+
+class Held(NamedTuple):
+    """A set that cannot be read yet, as a datagram of its own."""
+
+    stream: "Stream"
+    datagram: bytes
+    arrival_ms: int
+
+
+@dataclass(eq=False)
+class Exporter:
+    index: int
+    name: str
+    faults: Faults
+    sampling_rate: float | None = None  # from the config
+    templates: dict[tuple[Session, int], Template] = field(default_factory=dict)
+    template_fields: int = 0
+    rates: Rates = field(default_factory=Rates)
+    boot_ms: dict[int, int] = field(default_factory=dict)  # by domain
+    streams: dict[tuple[int, int, int], "Stream"] = field(default_factory=dict)
+    held: deque[Held] = field(default_factory=deque)
+    held_octets: int = 0
+    received: int = 0  # datagrams, as is `lost`
+    lost: float = 0
+    upsets: int = 0  # events after which the records so far cannot be trusted to be whole
+
+    def fault(self, fault: Fault, times: int = 1) -> None:
+        self.faults.count(fault, self.name, times)
+
+    def stream(self, version: int, domain: int, port: int) -> "Stream":
+        key = (version, domain, port)
+        stream = self.streams.get(key) or Stream(self, (version, domain, port if version == IPFIX else 0))
+        remember(self.streams, key, stream, MAX_STREAMS)
+        return stream
+
+    def define(self, key: tuple[Session, int], template: Template | None) -> None:
+        """Store a template, or with None forget it."""
+        if old := self.templates.pop(key, None):
+            self.template_fields -= len(old.fields)
+        if template:
+            self.templates[key] = template
+            self.template_fields += len(template.fields)
+        while len(self.templates) > MAX_TEMPLATES or self.template_fields > MAX_TEMPLATE_FIELDS:
+            self.template_fields -= len(self.templates.pop(next(iter(self.templates))).fields)
+            self.fault(Fault.OVER_LIMIT)
+
+
+@dataclass(eq=False, slots=True)
+class Stream:
+    """Datagrams that share one run of sequence numbers."""
+
+    exporter: Exporter
+    session: Session
+    fingerprint: int = 0  # of the last datagram
+    sequence: int = -1  # of the furthest datagram so far
+    count: int = -1  # by how much that one moves the sequence on, or -1 if that is unknown
+    optional: int = 0  # the options records in `count`, which some exporters leave out of the sequence
+    counts_own: int = 0  # above zero where a datagram's number includes its own records, as softflowd's does
+    owed: int = 0  # skipped numbers that may yet come, out of order
+    owed_size: int = 1
+    agent_drops: dict[int, int] = field(default_factory=dict)  # sFlow's running count, by data source
+
+    def malformed(self) -> None:
+        self.exporter.fault(Fault.MALFORMED)
+        self.exporter.lost += self.sequence >= 0  # stray bytes that resemble a header are no loss of export
+
+    def advance(self, sequence: int, count: int, optional: int) -> None:
+        if sequence == self.sequence + count and count == self.count >= 0:  # the common case, kept quick
+            self.sequence, self.optional = sequence, optional
+            return
+        step = (sequence - self.sequence + 2**31) % 2**32 - 2**31
+        if self.sequence < 0 or sequence == self.sequence == 0:
+            pass  # the first datagram, or an exporter that numbers none
+        elif step >= 0:
+            self._forward(step, count, optional)
+        elif self.owed and -step < REORDER_WINDOW:
+            repaid = min(self.owed, max(count, 0))
+            self.owed -= repaid
+            self.exporter.lost -= repaid / self.owed_size
+            return
+        else:
+            self.exporter.fault(Fault.RESTART)
+            self.exporter.upsets += 1
+            self.owed = 0
+        self.sequence, self.count, self.optional = sequence, count, optional
+
+    def _forward(self, step: int, count: int, optional: int) -> None:
+        if self.session[0] == IPFIX and min(count, self.count) >= 0:
+            usual, own = step in (self.count, self.count - self.optional), step in (count, count - optional)
+            self.counts_own = max(-8, min(self.counts_own + own - usual, 8))
+        expected = count if self.counts_own > 0 else self.count
+        if 0 <= expected < step:
+            self.owed, self.owed_size = step - expected, max(count, self.count, 1)
+            self.exporter.lost += self.owed / self.owed_size
+            self.exporter.fault(Fault.LOST)

@@ -1,0 +1,187 @@
+"""Spreads flows over intervals, and closes each interval into the readings that are whole."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from tmsrd.readings import Readings
+
+from .batch import Floats, Ints, Mask
+from .coverage import PAST_INTERVALS, TICKS, ran_throughout
+from .cuts import Cuts, Placed
+from .faults import Fault, Faults
+from .flows import Flows, Scheme
+from .ledger import Form, Ledger
+from .sums import Sums
+from .unmapped import Unmapped
+
+MAX_LOSS = 0.01  # of flows or samples. One aggregate may be the whole of a cell, so none of those may be lost.
+MAX_LATE = 0.02
+LARGEST_PACKET_OCTETS = 1500  # assumed where records don't count packets
+ARRIVAL_JITTER_MS = 2000
+
+
+@dataclass
+class Pulse:
+    """How each member's records of one scheme have been arriving, since the last close."""
+
+    heard_ms: Ints
+    longest_pause_ms: Ints
+    longest_flow_ms: Ints
+
+
+class Meter:
+    def __init__(self, cuts: Cuts, interval_s: int, timeout_s: float, faults: Faults, since_ms: int) -> None:
+        """Nothing was heard before `since_ms`, so the interval in which that lies is not counted."""
+        self._cuts, self._faults, self._sums = cuts, faults, Sums(cuts, interval_s)
+        self._interval_ms, self._timeout_ms = interval_s * 1000, round(timeout_s * 1000)
+        self._members = len(cuts.members)
+        self._since_ms = since_ms
+        self.oldest_ms = since_ms - since_ms % self._interval_ms  # the start of the next interval to close
+        self._open: dict[int, Ledger] = {}
+        self._past: deque[dict[Scheme, Mask]] = deque([{}] * PAST_INTERVALS, PAST_INTERVALS)
+        self._pulses: dict[Scheme, Pulse] = {}
+        self._late_octets = np.zeros(len(cuts.ends))
+        self.unmapped = Unmapped()
+
+    def add(self, flows: Flows, now_ms: int) -> None:
+        for placed in self._cuts.place(flows):
+            self._add(placed, now_ms)
+
+    def _add(self, placed: Placed, now_ms: int) -> None:
+        flows, cuts, interval_ms = placed.flows, self._cuts, self._interval_ms
+        rate, start_ms, end_ms = flows.sampling_rate, flows.start_ms, flows.end_ms
+        octets, variance = flows.octets * rate, None
+        if rate.max() > 1:  # of an estimate from packets that were each sampled with probability 1 / rate
+            packets = flows.octets / LARGEST_PACKET_OCTETS if flows.packets is None else flows.packets
+            variance = octets * (octets - flows.octets) / np.maximum(packets, 1)
+        if len(unmapped := np.flatnonzero(placed.column == cuts.map.unmapped)):
+            if len(unmapped := unmapped[placed.row[unmapped] < cuts.rows]):
+                self.unmapped.add(placed, unmapped, octets)
+        earliest, latest = int(start_ms.min()), int(end_ms.max())
+        if not flows.replayed:
+            self._feel_pulse(placed, now_ms)
+            self._count_late(placed, octets, earliest, now_ms)
+        cell = placed.row * cuts.columns + placed.column
+        for start in range(max(earliest - earliest % interval_ms, self.oldest_ms), latest, interval_ms):
+            end, columns = start + interval_ms, [placed.member, cell, start_ms, end_ms, octets, variance]
+            if earliest < start or latest > end:
+                if not len(which := np.flatnonzero((start_ms < end) & (end_ms > start))):
+                    continue
+                columns = [None if column is None else column[which] for column in columns]
+            if start not in self._open:
+                self._open[start] = Ledger(start, end, self._members, (cuts.rows + 1, cuts.columns))
+            self._open[start].add((flows.scheme, flows.ip_version), *columns)  # type: ignore[arg-type]
+
+    def _feel_pulse(self, placed: Placed, now_ms: int) -> None:
+        flows = placed.flows
+        if flows.scheme not in self._pulses:
+            self._pulses[flows.scheme] = Pulse(*np.zeros((3, self._members), np.int64))
+        pulse, longest = self._pulses[flows.scheme], np.zeros(self._members, np.int64)
+        np.maximum.at(longest, placed.member, flows.end_ms - flows.start_ms)
+        heard, pause = longest > 0, now_ms - pulse.heard_ms
+        usual = heard & (pause <= self._timeout_ms + ARRIVAL_JITTER_MS)
+        np.maximum(pulse.longest_pause_ms, pause, out=pulse.longest_pause_ms, where=usual)
+        np.maximum(pulse.longest_flow_ms, longest, out=pulse.longest_flow_ms)
+        pulse.heard_ms[heard] = now_ms
+
+    def _count_late(self, placed: Placed, octets: Floats, earliest_ms: int, now_ms: int) -> None:
+        """Records that come after their interval has closed show that the next one will be short too."""
+        closed_ms = min(self.oldest_ms, now_ms - self._timeout_ms)
+        if earliest_ms < closed_ms:
+            flows, cut = placed.flows, self._cuts.cut_of_member[placed.member]
+            late = np.clip((closed_ms - flows.start_ms) / (flows.end_ms - flows.start_ms), 0, 1)
+            self._late_octets += np.bincount(cut, octets * late, len(self._late_octets))
+
+    def close(self, lost: Floats, now_ms: int) -> Readings | None:
+        """Close the oldest interval. `lost` is the share of its records that each exporter may have lost."""
+        start_ms = self.oldest_ms
+        self.oldest_ms += self._interval_ms
+        ledger = self._open.pop(start_ms, None) or Ledger(start_ms, self.oldest_ms, self._members, (0, 0))
+        active = ledger.active()
+        readings = None if start_ms < self._since_ms else self._readings(ledger, active, lost, now_ms)
+        self._past.append(active)
+        self._late_octets[:] = 0
+        for pulse in self._pulses.values():
+            pulse.longest_pause_ms //= 2
+            pulse.longest_flow_ms //= 2
+        return readings
+
+    def _readings(self, ledger: Ledger, active: dict[Scheme, Mask], lost: Floats, now_ms: int) -> Readings | None:
+        lost = lost[[member.exporter for member in self._cuts.members]]
+        ran = {scheme: self._ran(scheme, ticks, now_ms) for scheme, ticks in active.items()}
+        sound = {scheme: ran[scheme] & (lost <= MAX_LOSS * (scheme >= Scheme.PACKETS)) for scheme in ran}
+        self._blame_members(active, ran, sound)
+        present = {form: layer.edges.any(axis=1) for form, layer in ledger.layers.items()}
+        # Where a cut exports in two schemes at once, each gives its own readings: the coarser's first.
+        choices = [self._choose(present, sound, sorted(sound, reverse=finest)) for finest in (False, True)]
+        if all(np.array_equal(choices[0][0][form], choices[1][0][form]) for form in present):
+            del choices[0]
+        parts = [self._sum(ledger, used, whole) for used, whole in choices if whole.any()]
+        self._blame_cuts(Fault.MIXED, self._all_sound(sound) & ~choices[-1][1])
+        return readings if parts and len(readings := Readings.join(parts)) else None
+
+    def _ran(self, scheme: Scheme, active: Mask, now_ms: int) -> Mask:
+        """Which members exported in a scheme throughout the interval, and long enough after to empty their caches."""
+        idle = np.zeros_like(active)
+        later = [self._open.get(self.oldest_ms + step * self._interval_ms) for step in range(2)]
+        after = [ledger.active().get(scheme, idle) if ledger else idle for ledger in later]
+        ticks = np.hstack([*(past.get(scheme, idle) for past in self._past), active, *after])
+        ran = np.array([ran_throughout(own) for own in ticks])
+        if pulse := self._pulses.get(scheme):
+            silent = now_ms - pulse.heard_ms > 2 * pulse.longest_pause_ms + ARRIVAL_JITTER_MS
+            flushed = pulse.heard_ms >= self.oldest_ms + np.minimum(pulse.longest_flow_ms, self._timeout_ms)
+            ran &= ~silent | flushed | ~after[0][:, : TICKS // 2].any(axis=1)
+        return ran
+
+    def _all(self, of_members: Mask) -> Mask:
+        """For each cut, whether something holds for all of its members."""
+        return np.bincount(self._cuts.cut_of_member, ~of_members) == 0
+
+    def _all_sound(self, sound: dict[Scheme, Mask]) -> Mask:
+        return self._all(np.any([np.zeros(self._members, bool), *sound.values()], axis=0))
+
+    def _choose(
+        self, present: dict[Form, Mask], sound: dict[Scheme, Mask], preferred: list[Scheme]
+    ) -> tuple[dict[Form, Mask], Mask]:
+        """Which cuts use each layer so as to count all their traffic once, and which cuts that is possible for."""
+        whole, used = self._all_sound(sound), {}
+        for ip_version in {version for _, version in present}:
+            has = {scheme: present[scheme, ip_version] for scheme in preferred if (scheme, ip_version) in present}
+            schemes = np.sum(list(has.values()), axis=0)
+            one_each = self._all((schemes <= 1) & np.all([sound[scheme] | ~has[scheme] for scheme in has], axis=0))
+            chosen = one_each.copy()
+            for scheme in has:
+                serves = self._all(has[scheme] & sound[scheme] | (schemes == 0)) & ~chosen
+                used[scheme, ip_version] = one_each | serves
+                chosen |= serves
+            whole &= chosen
+        return used, whole
+
+    def _sum(self, ledger: Ledger, used: dict[Form, Mask], whole: Mask) -> Readings:
+        cuts = self._cuts
+        octets, variance = np.zeros((cuts.rows, cuts.columns)), None
+        for form, layer in ledger.layers.items():
+            rows = used[form][cuts.cut_of_row, None]
+            octets += layer.octets[:-1] * rows
+            if layer.variance is not None:
+                variance = layer.variance[:-1] * rows + (0 if variance is None else variance)
+        late = whole & (self._late_octets > MAX_LATE * np.bincount(cuts.cut_of_row, octets.sum(axis=1)))
+        readings, unmapped = self._sums.readings(ledger.start_ms // 1000, octets, variance, whole & ~late)
+        self._blame_cuts(Fault.LATE, late)
+        self._blame_cuts(Fault.UNMAPPED, unmapped)
+        return readings
+
+    def _blame_members(self, active: dict[Scheme, Mask], ran: dict[Scheme, Mask], sound: dict[Scheme, Mask]) -> None:
+        for index, member in enumerate(self._cuts.members):
+            if not any(ticks[index].any() for ticks in active.values()):
+                self._faults.count(Fault.SILENT, member.name)
+            elif not any(members[index] for members in ran.values()):
+                self._faults.count(Fault.PARTIAL, member.name)
+            elif not any(members[index] for members in sound.values()):
+                self._faults.count(Fault.INCOMPLETE, member.name)
+
+    def _blame_cuts(self, fault: Fault, which: Mask) -> None:
+        for cut in np.flatnonzero(which).tolist():
+            self._faults.count(fault, self._cuts.network.ends[self._cuts.ends[cut]])

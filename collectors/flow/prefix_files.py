@@ -1,0 +1,72 @@
+"""Reads files of prefixes, up to the size of a full Internet table."""
+
+import socket
+from collections.abc import Iterator
+
+from tmsrd.errors import ConfigError, suggest
+from tmsrd.network import Network, PrefixFile
+
+MAX_PREFIXES = 4_000_000
+MAX_FILE_OCTETS = 256 << 20
+
+
+def prefix_key(first: int, length: int, bits: int) -> int:
+    """One number for a prefix. An object for each of a million would take seconds, and a gigabyte."""
+    return length << bits | first
+
+
+def read_prefix_file(file: PrefixFile, network: Network, owners: dict[int, dict[int, int]]) -> None:
+    """Add a file's prefixes to `owners`: the end that each belongs to, by the number of bits in its addresses."""
+    for number, words in _lines(file):
+        try:
+            bits, key = _parse(words[0])
+            end = _owner(file, words[1:], network)
+            if (other := owners[bits].setdefault(key, end)) != end:
+                raise ValueError(
+                    f"{words[0]} also belongs to {network.ends[other]!r}. Give it to one of them, or to their group."
+                )
+            if len(owners[32]) + len(owners[128]) > MAX_PREFIXES:
+                raise ValueError(f"more than {MAX_PREFIXES:,} prefixes. Merge neighbouring ones.")
+        except ValueError as error:
+            raise ConfigError(f"{file.path}:{number}: {error}") from None
+
+
+def _lines(file: PrefixFile) -> Iterator[tuple[int, list[str]]]:
+    try:
+        if file.path.stat().st_size > MAX_FILE_OCTETS:
+            raise ConfigError(f"{file.path} is over {MAX_FILE_OCTETS >> 20} MB. Merge neighbouring prefixes.")
+        with file.path.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                if (words := line.replace(",", " ", 1).strip().split(None, 1)) and not words[0].startswith("#"):
+                    yield number, words
+    except OSError as error:
+        raise ConfigError(f"cannot read the prefix_file {file.path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"the prefix_file {file.path} is not UTF-8 text. Save it as that.") from None
+
+
+def _parse(text: str) -> tuple[int, int]:
+    address, slash, digits = text.partition("/")
+    family, bits = (socket.AF_INET6, 128) if ":" in address else (socket.AF_INET, 32)
+    try:
+        first, length = int.from_bytes(socket.inet_pton(family, address)), int(digits) if slash else bits
+    except (OSError, ValueError):
+        first, length = 0, -1
+    if not 0 <= length <= bits:
+        raise ValueError(f"{text[:60]!r} is not a prefix. Write one like 192.0.2.0/24 or 2001:db8::/32.")
+    if first & (1 << bits - length) - 1:
+        raise ValueError(f"{text} has host bits set. Write the prefix's first address.")
+    return bits, prefix_key(first, length, bits)
+
+
+def _owner(file: PrefixFile, rest: list[str], network: Network) -> int:
+    if file.owner:
+        if rest and not rest[0].startswith("#"):
+            raise ValueError(f"all of this file belongs to {file.owner!r}. Put only a prefix on each line.")
+        return network.end_index[file.owner]
+    if not rest:
+        raise ValueError("the prefix has no owner. Put a node or group after it.")
+    name = rest[0] if rest[0] in network.end_index else rest[0].partition(" #")[0].strip()
+    if network.end_index.get(name, len(network.ends) - 1) == len(network.ends) - 1:
+        raise ValueError(f"the network has no node or group {name[:60]!r}. {suggest(name, network.ends[:-1])}")
+    return network.end_index[name]

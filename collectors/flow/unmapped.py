@@ -1,0 +1,44 @@
+"""The prefixes that carry the most of the traffic that maps to no node."""
+
+from collections import Counter
+from ipaddress import ip_network
+
+from .batch import Floats, Ints
+from .cuts import Placed
+from .flows import Side, address_of
+
+MAX_LOOKED_AT = 64  # records in each batch
+MAX_KEPT = 10_000
+MAX_SHOWN = 5
+
+
+class Unmapped:
+    def __init__(self) -> None:
+        self._octets: Counter[str] = Counter()
+
+    def add(self, placed: Placed, which: Ints, octets: Floats) -> None:
+        step = -(-len(which) // MAX_LOOKED_AT)
+        for index in which[::step].tolist():
+            from_unknown = placed.src_unmapped is not None and placed.src_unmapped[index]
+            name = f"from {_name(placed.flows.src, index)}" if from_unknown else f"to {_name(placed.flows.dst, index)}"
+            self._octets[name] += int(octets[index]) * step
+        if len(self._octets) > MAX_KEPT:
+            self._octets = Counter(dict(self._octets.most_common(MAX_KEPT // 2)))
+
+    def report(self) -> str | None:
+        """A line on what was added since the last one."""
+        top, self._octets = (+self._octets).most_common(MAX_SHOWN), Counter()
+        listed = ", ".join(f"{name} ({octets:,} octets)" for name, octets in top)
+        return f"The most unmapped traffic, roughly: {listed}." if top else None
+
+
+def _name(side: Side, index: int) -> str:
+    if side.address is not None:
+        address = address_of(side.address[index].item())
+        usual = 24 if address.version == 4 else 48
+        length = usual if side.prefix_length is None else int(side.prefix_length[index])
+        return str(ip_network((address, length), strict=False))
+    for hops in (side.next_hop4, side.next_hop6):
+        if hops is not None and hops[index].item():
+            return f"next hop {address_of(hops[index].item())}"
+    return "an unknown end" if side.asn is None else f"AS{side.asn[index]}"
