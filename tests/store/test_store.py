@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,6 +156,21 @@ def test_pruning_goes_by_age_but_keeps_the_latest_samples_with_their_sums(tmp_pa
 def run_sql(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
+
+
+def test_a_store_of_the_first_format_opens(tmp_path):
+    run_sql(tmp_path / "store.sqlite", Path(__file__).with_name("format_1.sql").read_text())
+    site = site_of(links=(Link("ams", "hub", 10), Link("hub", "ams", 10)), transit=("hub",), at={"par": "ams"})
+    with Store(tmp_path, site) as store:
+        (readings,), (_, estimate) = store.history(120), store.next_estimate("mqtt")
+        assert store.saved_state("flow") == b"templates"
+    assert readings.rows.tolist() == [(3, 4, 0, 0, 7, 0), (0, 2, 1, 0, 9, 0), (0, 1, 0, 1, 1, 0.5)]
+    assert (estimate.start, estimate.nodes, estimate.summary.total_bps) == (60, ("ams", "par", "vie"), 36)
+    tm = np.arange(9).reshape(3, 3)
+    np.testing.assert_equal(
+        (estimate.tm, estimate.low, estimate.high, estimate.measured), (tm, tm / 2, tm * 2, tm == 1)
+    )
+    np.testing.assert_equal((estimate.coarse, estimate.row_error), ([[np.nan, 7], [13, 8]], [0.5, 0.25, np.nan]))
 
 
 def newer(path):
