@@ -33,6 +33,16 @@ class Channel:
     save: Callable[[bytes], None] = lambda _: None
 
 
+@dataclass(frozen=True)
+class EdgePort:
+    """A port by which a node's traffic enters the network, as one collector's config names it."""
+
+    node: str
+    host: str
+    name: str
+    is_pattern: bool = False  # it may stand for any number of ports
+
+
 class Component(Protocol):
     Config: ClassVar[type[BaseModel]]  # the schema of its config section
 
@@ -41,7 +51,11 @@ class Component(Protocol):
 
 
 class Collector(Component, Protocol):
-    """Built in the daemon, pickled, and run in a child process of its own."""
+    """Built in the daemon, pickled, and run in a child process of its own.
+
+    One that knows of edge ports may have `edge_ports() -> list[EdgePort]`. Once all are built, those are given to
+    each that has `compare_edge_ports(ports)`.
+    """
 
     @property
     def delay_s(self) -> float:
