@@ -1,6 +1,7 @@
 """Readings in, estimates out. The daemon and the offline commands both run this."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from tmsrd.components import Site
 from tmsrd.config.estimator import EstimatorSection
 from tmsrd.estimate import Estimate, Summary
+from tmsrd.estimation.attendance import Attendance
 from tmsrd.estimation.bands import band
 from tmsrd.estimation.device import choose_runtime
 from tmsrd.estimation.evidence import Evidence, gather
-from tmsrd.estimation.history import WINDOW, History
+from tmsrd.estimation.history import History
 from tmsrd.estimation.model_file import Model
 from tmsrd.estimation.panel import Answer, answer, available_weights, build_estimators
 from tmsrd.estimation.standings import Standings, Trust
@@ -32,7 +34,7 @@ class Pipeline:
         self._site, self._settings = site, settings
         self._runtime = choose_runtime(settings.device)
         self._history = History(site.network, site.interval_s, self._runtime.device)
-        self._attendance = Attendance(site)
+        self._attendance = Attendance(site.network, site.interval_s)
         self.adopt(model)
 
     def adopt(self, model: Model | None) -> None:
@@ -48,22 +50,27 @@ class Pipeline:
     @torch.no_grad()
     def remember(self, intervals: Iterable[Readings]) -> None:
         """Take intervals in as context, with no estimates."""
-        network, window_s = self._site.network, WINDOW * self._site.interval_s
-        context = [(readings, readings.is_pair(network).any()) for readings in intervals]
-        if not context:
-            return
-        scorable = [readings.start for readings, is_sample in context if is_sample and self._is_unseen(readings.start)]
-        end = context[-1][0].start + 1
-        scored = set(scorable[-int(np.clip(CONTEXT_PAIRS // network.possible.size, 4, 96)) :])
-        needed_from = min(scored, default=end) - window_s
-        for readings, is_sample in context:
-            if is_sample or readings.start >= needed_from:
-                evidence = gather(readings, network)
-                if readings.start >= end - window_s:
-                    self._attendance.share(evidence)
-                for sample, level in self._history.replay([evidence]):
-                    if sample.start in scored:
-                        self._standings.score(sample, level)
+        network = self._site.network
+        worth_scoring = np.clip(CONTEXT_PAIRS // network.possible.size, 4, 96)
+        # Only the last samples are scored, so intervals wait here until enough later samples have come.
+        waiting: deque[tuple[Readings, bool]] = deque()
+        scorable = 0
+        for readings in intervals:
+            waiting.append((readings, self._is_unseen(readings.start) and bool(readings.is_pair(network).any())))
+            scorable += waiting[-1][1]
+            while waiting and (scorable > worth_scoring or not waiting[0][1]):
+                oldest, was_scorable = waiting.popleft()
+                scorable -= was_scorable
+                self._remember(oldest, scoring=False)
+        for readings, is_scorable in waiting:
+            self._remember(readings, scoring=is_scorable)
+
+    def _remember(self, readings: Readings, scoring: bool) -> None:
+        evidence = gather(readings, self._site.network)
+        self._attendance.share(evidence)
+        for sample, level in self._history.replay([evidence]):
+            if scoring:
+                self._standings.score(sample, level)
 
     def estimate(self, intervals: Iterable[Readings]) -> Iterator[Estimate]:
         """One estimate for each interval that has a usable reading."""
@@ -156,24 +163,3 @@ class Pipeline:
         if age_s > samples.stale_after or (row_age_s > samples.stale_after).any():
             return "stale"
         return "error_jump" if trust.error_jumped else None
-
-
-class Attendance:
-    """Tracks which sums to expect: those that any of the recent intervals had."""
-
-    def __init__(self, site: Site) -> None:
-        network = site.network
-        self._window_s = WINDOW * site.interval_s
-        self._is_sum = np.ones((len(network.ends),) * 2, bool)
-        self._is_sum[: len(network.nodes), : len(network.nodes)] = False
-        self._last_read = np.full(self._is_sum.sum() + len(network.links), -np.inf)
-
-    def share(self, evidence: Evidence) -> float | None:
-        """The share of the expected sums that this interval has, read or added up."""
-        read, known = (
-            ~np.isnan(np.concatenate([table[self._is_sum], evidence.link[0]]))
-            for table in (evidence.demand[0], evidence.added_up)
-        )
-        self._last_read[read] = evidence.start
-        expected = self._last_read >= evidence.start - self._window_s
-        return float(known[expected].mean()) if expected.any() else None

@@ -29,12 +29,13 @@ log = logging.getLogger(__name__)
 MIN_SAMPLES = 12
 MIN_SAMPLES_AUTO_EDTMSR = 1000  # with fewer it is no better than `shares`
 HELD_OUT = 0.06  # of the samples for early stopping, and as many again for the hold-out errors
+MIN_GAIN = 0.005  # a smaller one is chance
 MAX_TESTED = 200
 MAX_PAIRS = 2**26  # of the latest samples, for edtmsr
 
 
-class TooFewSamplesError(TmsrdError):
-    pass
+class NotTrainableError(TmsrdError):
+    """The history or the network gives nothing to train."""
 
 
 def train(
@@ -49,6 +50,33 @@ def train(
     weights = trainer.train(available_weights(None), max_steps)
     # The hold-out errors decide only until a new sample comes, so they are measured as if none did.
     return Model(weights, trainer.last_sample, trainer.test(trainer.estimators(weights), learning=False))
+
+
+def improve(
+    intervals: Sequence[Readings],
+    site: Site,
+    settings: EstimatorSection,
+    current: Model | None,
+    max_steps: int | None = None,
+) -> Model | None:
+    """A model whose new weights each beat the `current` ones on samples that neither has seen, or None."""
+    trainer = Trainer(intervals, site, settings, lambda task, done, total: None)
+    if current and current.trained_until is not None and trainer.test_from <= current.trained_until:
+        raise NotTrainableError(
+            f"a fair test needs {trainer.held_out} fine samples that the current model has not seen."
+        )
+    kept = available_weights(current)
+    trained = trainer.train(kept, max_steps)
+    challengers = {f"new {name}": run for name, run in trainer.estimators(trained).items() if name in trained}
+    records = trainer.test(trainer.estimators(kept) | challengers, learning=True)
+    winners = {}
+    for name, weights in trained.items():
+        new, old = records.pop(f"new {name}", None), records.get(name) or records.get("shares")
+        if new and old:
+            log.info("Tuning %s gave an NMAE of %.4f on unseen samples, against %.4f.", name, new.error, old.error)
+            if new.error < (1 - MIN_GAIN) * old.error:
+                winners[name], records[name] = weights, new
+    return Model({**(current.weights if current else {}), **winners}, trainer.last_sample, records) if winners else None
 
 
 @dataclass
@@ -68,7 +96,7 @@ class Trainer:
         self._runtime = choose_runtime(self.settings.device)
         self._starts = [readings.start for readings in self.intervals if readings.is_pair(self.site.network).any()]
         if len(self._starts) < MIN_SAMPLES:
-            raise TooFewSamplesError(
+            raise NotTrainableError(
                 f"training needs at least {MIN_SAMPLES} fine samples (intervals with node-to-node readings), "
                 f"and the input has {len(self._starts)}."
             )
@@ -89,7 +117,7 @@ class Trainer:
             use == "auto" and len(self._starts) >= MIN_SAMPLES_AUTO_EDTMSR and len(network.groups) < len(network.nodes)
         )
         if not tuning and not wants_edtmsr:
-            raise TmsrdError(
+            raise NotTrainableError(
                 f"edtmsr-plus is tuned on networks of up to {plus.MAX_NODES} nodes. Use its bundled weights."
             )
         images_from = self._starts[-min(len(self._starts), MAX_PAIRS // network.possible.size + 3 * self.held_out)]
@@ -105,7 +133,7 @@ class Trainer:
             "edtmsr": images.train(network, self._runtime, self.progress, min(edtmsr.STEPS, max_steps or edtmsr.STEPS)),
         }
         if not any(weights.values()):
-            raise TooFewSamplesError("too few of the fine samples are usable: they are empty, corrupt or have no sums.")
+            raise NotTrainableError("too few of the fine samples are usable: they are empty, corrupt or have no sums.")
         return {name: trained for name, trained in weights.items() if trained}
 
     @torch.no_grad()

@@ -14,8 +14,9 @@ from pydantic_core import ErrorDetails
 from tmsrd.components import Collector, Plugin, Site, installed
 from tmsrd.config.document import Document, read_document
 from tmsrd.config.estimator import EstimatorSection
-from tmsrd.config.fields import FilePath, Name, Period, Scope, Seconds, Section
+from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
 from tmsrd.config.network import NetworkSection, build_network
+from tmsrd.config.retention import RetentionSection
 from tmsrd.errors import ConfigError, Key, suggest
 
 MAX_FAULTS_SHOWN = 10
@@ -31,12 +32,6 @@ EXPECTED = {
     **dict.fromkeys(("int_parsing", "int_type"), "must be a whole number, like 10."),
     **dict.fromkeys(("float_parsing", "float_type"), "must be a number, like 10 or 2.5."),
 }
-
-
-class RetentionSection(Section):
-    estimates: Period = 30 * 86400
-    sums: Period = 90 * 86400
-    samples: Period = 400 * 86400
 
 
 class RootSection(Section):

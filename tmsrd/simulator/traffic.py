@@ -30,12 +30,14 @@ class Traffic:
     ) -> None:
         self.rng, self.network, self.length, self.device = rng, network, length, device
         self.day, self.datacenter, self.nodes = day, datacenter, len(network.nodes)
+        self.unrest = self._between(0.35, 1.15)  # scales every kind of change
         self.generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
 
     def series(self) -> Tensor:
         """[T, N, N], with a mean pair of about one."""
         size = self._sizes()
         x = size[..., None] * (self._cycles() + self._noise(size) + self._shifts(size)).clamp_max(5).exp()
+        x = x + self._mice(size)
         x = self._exit_changes(x + self._bursts(size)) * self._outages()
         if self.rng.random() < 0.4:  # the smallest rates go unseen, as with packet sampling
             x = x * (x > self._between(1e-5, 1e-2))
@@ -89,7 +91,8 @@ class Traffic:
         angle = 2 * math.pi * days + per_pair(rng.uniform(0.05, 0.6))
         weekend = torch.sigmoid(8 * (torch.cos(2 * math.pi * days / 7) - 0.62))
         shape = angle.sin() + rng.uniform(0, 0.35) * (2 * angle + 1).sin() - rng.uniform(0, 1.5) * weekend
-        return rng.uniform(0.03, 0.6) * (1 + per_pair(rng.uniform(0.1, 0.5))) * shape
+        swing = self._between(0.01, 0.4) if self.datacenter else rng.uniform(0.05, 0.6)
+        return swing * (1 + per_pair(rng.uniform(0.05, 0.5))) * shape
 
     def _wander(self, strength: list[Tensor], memory: list[float], *shape: int) -> Tensor:
         """[*shape, T]: a sum of AR(1) processes with those deviations and time constants, drawn as one spectrum."""
@@ -112,8 +115,9 @@ class Traffic:
             self._between(0.05, 0.6),
         ]
         if self.datacenter:
-            scales = [self._between(0.08, 0.6), *(self._between(0.01, 0.25) for _ in range(3))]
-        small = (size + 1e-3).pow(-rng.uniform(0.03, 0.3)).clamp_max(4)[..., None]
+            slow = self._between(0.005, 0.3)
+            scales = [self._between(0.08, 0.6), *(slow * self._between(0.3, 1) for _ in range(3))]
+        small = self.unrest * (size + 1e-3).pow(-rng.uniform(0.05, 0.38)).clamp_max(6)[..., None]
         vary = rng.uniform(0.05, 0.3) if self.datacenter else rng.uniform(0.1, 0.6)
         temper = small * (vary * self._normal(nodes, nodes, 1)).exp()
         strength = [(s * temper * (0.7 * vary * self._normal(nodes, nodes, 1)).exp()).clamp_max(1.3) for s in scales]
@@ -128,6 +132,11 @@ class Traffic:
             shared = self._between(0.1, 1.0) * (0.5 * self._normal(*shape, 1)).exp()
             noise = noise + self._wander([s * shared * self._between(0.5, 1.5) for s in scales], memory, *shape)
         return noise
+
+    def _mice(self, size: Tensor) -> Tensor:
+        """[N, N, T]: single short flows, which are lost in a large pair and make a small one jump."""
+        flows = (self.rng.uniform(0.8, 1.8) * self._normal(*size.shape, self.length)).exp()
+        return self._between(0.002, 0.05) * size.sqrt()[..., None] * flows
 
     def _pulses(self, odds: Tensor, count: float, height: Callable[[Tensor], Tensor], lasting: Tensor) -> Tensor:
         """[*odds.shape, T]: about `count` rectangular pulses, on series picked by `odds`, of typical length `lasting`."""
@@ -152,7 +161,7 @@ class Traffic:
             odds = size.pow(rng.uniform(0.1, 0.6)) * (rng.uniform(0.7, 2.2) * self._normal(nodes, nodes)).exp()
             rate = (size + 1e-3).pow(rng.uniform(0.1, 0.7)) * (0.8 * self._normal(nodes, nodes)).exp()
             rate, vary = rate.flatten() * self._between(0.4, 4), rng.uniform(0.3, 1.3)
-            busy = self._between(0.002, 0.06)  # the share of pairs that are in a burst at a time
+            busy = self.unrest * self._between(0.002, 0.06)  # the share of pairs that are in a burst at a time
             pulses = self._pulses(
                 odds,
                 busy * nodes**2 * self.length / (2 * typical),
@@ -172,7 +181,7 @@ class Traffic:
             lasting = self._between(50, 3000)
             total = total + self._pulses(
                 odds,
-                odds.numel() * self.length / lasting * self._between(0.01, 0.3),
+                odds.numel() * self.length / lasting * self._between(0.01, 0.3) / (1 + 3 * self.datacenter),
                 lambda series, deviation=deviation: deviation * self._normal(len(series)),  # type: ignore[misc]
                 torch.full_like(odds, lasting),
             )
