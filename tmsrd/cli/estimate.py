@@ -1,6 +1,7 @@
 """`tmsrd estimate`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,9 +48,11 @@ def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | No
         pipeline = Pipeline(config.site, config.estimator, load_model(model_file) if model_file else None)
         if context:
             pipeline.remember(_counted(context, "Learning the context", len(context), progress))
-        write(draft, _counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress))
-    first, last = (format_time(int(start)) for start in wanted.starts[[0, -1]])
-    click.echo(f"Wrote {output}: {len(wanted)} interval(s), from {first} to {last}.", err=True)
+        estimates = _counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress)
+        if (first := next(estimates, None)) is None:
+            raise TmsrdError("none of these readings says anything about the traffic between nodes. Give others.")
+        write(draft, chain([first], estimates))
+    click.echo(f"Wrote {output}, from {format_time(first.start)} on.", err=True)
 
 
 def _counted(items: Iterable[T], task: str, total: int, progress: Callable[[str, int, int], None]) -> Iterator[T]:
@@ -57,3 +60,4 @@ def _counted(items: Iterable[T], task: str, total: int, progress: Callable[[str,
     for done, item in enumerate(items, 1):
         yield item
         progress(task, done, total)
+    progress(task, total, total)

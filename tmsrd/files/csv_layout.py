@@ -3,7 +3,6 @@
 import csv
 import difflib
 import io
-from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import IO, Any, TextIO
 from tmsrd.errors import TmsrdError
 
 DELIMITERS = ",;\t|"
+UNIT_SEPARATOR = "\x1f"
 MAX_HEADER_END = 65536  # characters from the start of the file
 
 
@@ -31,43 +31,42 @@ class Layout:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The line and the cells of each row that has a wanted cell. Slow: it serves only to locate a fault."""
-        for line, cells in self._body():
-            if any(cells[index].strip(" ") for index in self.columns.values() if index < len(cells)):
-                yield line, cells
-
-    def check_quotes(self) -> bool:
-        """Refuse a quote left open, which would swallow the rows after it. True if every row is one line."""
-        with self.path.open("rb") as file:
-            if not any(b'"' in block for block in iter(lambda: file.read(2**20), b"")):
-                return True
-        last = deque(enumerate(self._body(), self.header_line + 1), maxlen=1)
-        return all(row == line and "\n" not in "".join(cells) for row, (line, cells) in last)
-
-    @contextmanager
-    def untitled(self) -> Iterator[IO[Any]]:
-        """An open file that has one line above the rows. DuckDB miscounts the lines of an untidy title."""
-        if self.header_line == 1:
-            with self.path.open("rb") as file:
-                yield file
-            return
-        with self.path.open(encoding="latin-1") as file, TemporaryFile("w+", encoding="latin-1") as copy:
-            copy.write("header\n")  # Latin-1 passes every byte through
-            copy.writelines(islice(file, self.header_line, None))
-            copy.seek(0)
-            yield copy
-
-    def _body(self) -> Iterator[tuple[int, list[str]]]:
-        with _open(self.path) as file:
-            lines = islice(file, self.header_line, None)
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        with self._reader() as reader:
             line = first = self.header_line + 1
             try:
                 for cells in reader:
-                    yield line, cells
+                    if any(cells[index].strip(" ") for index in self.columns.values() if index < len(cells)):
+                        yield line, cells
                     line = first + reader.line_num
             except csv.Error as error:
                 message = f"not valid CSV: {error}. Close every quote, and double those inside a cell."
                 raise self.fault(line, message) from None
+
+    @contextmanager
+    def plain(self) -> Iterator[tuple[IO[Any], str]]:
+        """An open file with one line above the rows, one kind of line end and no quoting; and its delimiter.
+
+        DuckDB silently loses rows or characters after an untidy title, mixed line ends or a quote left open, so any
+        other file is copied first. A quote left open raises csv.Error.
+        """
+        with _open(self.path) as file:
+            has_quotes = any('"' in block for block in iter(lambda: file.read(2**16), ""))
+            if not has_quotes and self.header_line == 1 and file.newlines in ("\n", "\r\n"):
+                file.seek(0)
+                yield file, self.delimiter
+                return
+        with self._reader() as reader, TemporaryFile("w+", encoding="utf-8", errors="surrogateescape") as copy:
+            copy.write("header\n")
+            rows = map(UNIT_SEPARATOR.join, reader)
+            copy.writelines(row.replace("\r", " ").replace("\n", " ") + "\n" for row in rows)
+            copy.seek(0)
+            yield copy, UNIT_SEPARATOR
+
+    @contextmanager
+    def _reader(self) -> Iterator[Any]:
+        with _open(self.path) as file:
+            lines = islice(file, self.header_line, None)
+            yield csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
 
 def find_layout(path: Path, required: Collection[str], optional: Collection[str]) -> Layout:
@@ -92,7 +91,7 @@ def find_layout(path: Path, required: Collection[str], optional: Collection[str]
 
 
 def _open(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", errors="replace", newline="")
+    return path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
 
 
 def _first_rows(lines: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:

@@ -4,6 +4,8 @@ Text columns hold few distinct values. One pass collects those, and a second giv
 so that no Python object is made for a row.
 """
 
+import csv
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -18,6 +20,11 @@ from tmsrd.errors import TmsrdError
 from tmsrd.files.csv_layout import Layout
 
 MAX_CELL_SHOWN = 250
+_NO_NUMBER = "is not a number. Write it like 1234567.5, with no unit and no thousands separator, or leave it empty."
+_AMBIGUOUS = (
+    "is ambiguous: its mark could start decimals or part thousands. "
+    "Save the numbers with no thousands separator, and with more or fewer than three decimals."
+)
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -57,7 +64,7 @@ class TextColumn:
 
 @dataclass(frozen=True)
 class Table:
-    """The rows that are not blank. A column that the file lacks is empty, as is a number that is NaN."""
+    """The rows that are not blank. A column that the file lacks reads as empty cells. An empty number is NaN."""
 
     layout: Layout
     texts: dict[str, TextColumn]
@@ -71,12 +78,16 @@ class Table:
             by_name = {name: cells[index].strip()[:MAX_CELL_SHOWN] for name, index in self.layout.columns.items()}
             raise self.layout.fault(line, explain(by_name))
 
+    def refuse_cell(self, rows: NDArray[np.bool_], name: str, problem: str) -> None:
+        """As `refuse`, quoting the row's cell in the named column."""
+        self.refuse(rows, lambda row: f"{name} {row[name]!r} {problem}")
+
 
 def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str]) -> Table:
     """The wanted columns. The first of `numbers` must be one that the layout requires."""
     try:
         values, arrays = _scan(layout, texts, numbers)
-    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+    except (csv.Error, duckdb.InvalidInputException, duckdb.ConversionException) as error:
         raise _unreadable(layout) from error
     count = len(arrays["misfit"])
     table = Table(
@@ -102,11 +113,10 @@ def _scan(
     texts = [name for name in texts if name in layout.columns]
     numbers = [name for name in numbers if name in layout.columns]
     rows = _rows_query(layout, numbers)
-    with layout.untitled() as file, duckdb.connect(config=_SETTINGS) as db:
+    with layout.plain() as (file, delimiter), duckdb.connect(config=_SETTINGS) as db:
         parameters = {
             "file": f"/dev/fd/{file.fileno()}",  # DuckDB would take the name for a glob or a URL
-            "delimiter": layout.delimiter,
-            "parallel": layout.check_quotes(),  # DuckDB cannot pad rows in parallel if a cell spans lines
+            "delimiter": delimiter,
             "columns": {f"c{index}": "VARCHAR" for index in range(len(layout.names) + 1)},
         }
         db.execute("SET enable_progress_bar = false;" + _MACROS)
@@ -126,7 +136,7 @@ def _scan(
 def _rows_query(layout: Layout, numbers: Sequence[str]) -> str:
     """The rows that are not blank, with each wanted cell, its value if it is a number, and whether the row is a misfit.
 
-    DuckDB's lenient mode takes mixed line ends, but drops surplus cells unseen: a spare column catches those.
+    DuckDB's lenient mode takes empty cells past the last column, but drops full ones too: a spare column catches those.
     No cell equals the null string, so NULL marks a cell that a short row lacks.
     """
     cell = {name: f"c{index}" for name, index in layout.columns.items()}
@@ -139,14 +149,15 @@ def _rows_query(layout: Layout, numbers: Sequence[str]) -> str:
             {", ".join(f"number({cell[name]}) AS {name}_value" for name in numbers)},
             coalesce({cell[numbers[0]]} IS NULL OR {" OR ".join(surplus)}, false) AS misfit
         FROM read_csv($file, auto_detect = false, header = false, skip = 1, delim = $delimiter, columns = $columns,
-            quote = '"', escape = '"', strict_mode = false, null_padding = true, nullstr = chr(10),
-            allow_quoted_nulls = false, parallel = $parallel, buffer_size = 4194304)
+            quote = '', escape = '', strict_mode = false, null_padding = true, nullstr = chr(10),
+            buffer_size = 4194304)
         WHERE CASE {" ".join(filled)} END"""
 
 
 def _unreadable(layout: Layout) -> TmsrdError:
+    """Going through the rows also raises at the line of a quote left open."""
     for line, cells in layout.rows():
-        if any("\N{REPLACEMENT CHARACTER}" in cell for cell in cells):
+        if re.search("[\udc80-\udcff]", "".join(cells)):  # how Python keeps bytes that it cannot decode
             return layout.fault(line, "this line is not UTF-8 text. Save the file as CSV UTF-8.")
     return TmsrdError(f"{layout.path}: not valid CSV, or it changed while it was read. Save it again as CSV UTF-8.")
 
@@ -160,22 +171,7 @@ def _check_forms(table: Table, forms: dict[str, NDArray[np.uint8]]) -> None:
     if _Form.COMMA in found or (_Form.POINT not in found and table.layout.delimiter == ";"):
         unclear.append(_Form.AMBIGUOUS_POINT)
 
-    def check(name: str) -> None:
-        table.refuse(
-            forms[name] == _Form.NO_NUMBER,
-            lambda row: (
-                f"{name} {row[name]!r} is not a number. Write it like 1234567.5, with no unit and no "
-                "thousands separator, or leave it empty if it is unknown."
-            ),
-        )
+    for name, column in forms.items():
+        table.refuse_cell(column == _Form.NO_NUMBER, name, _NO_NUMBER)
         for form in unclear:
-            table.refuse(
-                forms[name] == form,
-                lambda row: (
-                    f"{name} {row[name]!r} is ambiguous: its mark could start decimals or part thousands. "
-                    "Save the numbers with no thousands separator, and with more or fewer than three decimals."
-                ),
-            )
-
-    for name in forms:
-        check(name)
+            table.refuse_cell(column == form, name, _AMBIGUOUS)

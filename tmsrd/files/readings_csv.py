@@ -22,6 +22,8 @@ def read_readings_csv(path: Path, site: Site) -> History:
     layout = find_layout(path, required=("time", "src", "dst", "bps"), optional=("kind", "origin", "error"))
     if {"low", "high"} <= set(layout.names):
         raise layout.fault(layout.header_line, f"the file {rules.ESTIMATES}")
+    if "type" in layout.names and "kind" not in layout.names:  # or its link readings would pass for demands
+        raise layout.fault(layout.header_line, "unknown column 'type'. Rename it to 'kind', or remove it.")
     table = read_table(layout, texts=("time", "src", "dst", "kind", "origin"), numbers=("bps", "error"))
     starts, interval = _intervals(table, site.interval_s)
     kind, origin = _keyword(table, "kind", Kind.DEMAND), _keyword(table, "origin", Origin.COUNTER)
@@ -51,7 +53,7 @@ def _intervals(table: Table, interval_s: int) -> tuple[NDArray[np.int64], NDArra
     """The distinct starts in order, and each row's position among them."""
     column = table.texts["time"]
     times, problem = parse_times(column.values)
-    table.refuse(np.isnan(times)[column.codes], lambda row: f"time {row['time']!r} {problem}")
+    table.refuse_cell(np.isnan(times)[column.codes], "time", problem)
     is_off = (times % interval_s != 0)[column.codes]
     table.refuse(is_off, lambda _: rules.off_grid(times[column.codes[is_off.argmax()]], interval_s))
     starts, position = np.unique(times.astype(np.int64), return_inverse=True)
@@ -61,7 +63,7 @@ def _intervals(table: Table, interval_s: int) -> tuple[NDArray[np.int64], NDArra
 def _keyword(table: Table, name: str, default: IntEnum) -> NDArray[np.int8]:
     column, words = table.texts[name], {member.name.lower(): member.value for member in type(default)}
     numbers = match_names(column.values, words | {"": default.value}).astype(np.int8)[column.codes]
-    table.refuse(numbers < 0, lambda row: f"{name} {row[name]!r} is unknown. It must be {' or '.join(words)}.")
+    table.refuse_cell(numbers < 0, name, f"is unknown. It must be {' or '.join(words)}.")
     return numbers
 
 
@@ -82,11 +84,9 @@ def _ends(table: Table, name: str, is_link: NDArray[np.bool_], network: Network)
 
 
 def _rates(table: Table, name: str) -> NDArray[np.float64]:
-    table.refuse(
-        rules.is_bad_rate(table.numbers[name]),
-        lambda row: f"{name} {row[name]!r} is out of range. {rules.RATE_RULE}, or empty if it is unknown.",
-    )
-    return table.numbers[name]
+    rates = table.numbers[name]
+    table.refuse_cell(rules.is_bad_rate(rates), name, f"is out of range. {rules.RATE_RULE}, or empty if it is unknown.")
+    return rates
 
 
 def _check_links(

@@ -1,0 +1,89 @@
+"""Every config in etc/, and every one in the manual, goes through the real loader."""
+
+import re
+import socket
+import ssl
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tmsrd.components import installed
+from tmsrd.config import load_config
+from tmsrd.config.document import read_document
+from tmsrd.config.fields import Scope
+from tmsrd.config.load import RootSection, located
+
+ROOT = Path(__file__).parents[2]
+SMALLEST = {"interval": "5m", "network": {"nodes": {"a": None, "b": None}}}
+
+
+def examples():
+    """The YAML that has a config's keys at its top. Other YAML, such as alert rules, is not ours to load."""
+    found = {f"etc/{path.name}": path.read_text("utf-8") for path in sorted(ROOT.glob("etc/*.y*ml"))}
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        text = page.read_text("utf-8")
+        for block in re.finditer(r"^```yaml\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+            found[f"{page.name}:{len(text[: block.end()].splitlines())}"] = block[1]
+    tops = {name: yaml.load(text, yaml.BaseLoader) for name, text in found.items()}
+    return {
+        name: found[name]
+        for name, top in tops.items()
+        if isinstance(top, dict) and top.keys() & RootSection.model_fields
+    }
+
+
+EXAMPLES = examples()
+COMPLETE = {name: text for name, text in EXAMPLES.items() if yaml.load(text, yaml.BaseLoader).keys() >= SMALLEST.keys()}
+PARTIAL = {name: text for name, text in EXAMPLES.items() if name not in COMPLETE}
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    def refuse(*args, **keywords):
+        pytest.fail("loading a config used the network")
+
+    for method in ("bind", "connect", "connect_ex", "sendto"):
+        monkeypatch.setattr(socket.socket, method, refuse)
+    for function in ("getaddrinfo", "gethostbyname"):
+        monkeypatch.setattr(socket, function, refuse)
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Saves an example with the secrets and certificates that it names."""
+
+    def install(text):
+        for name in re.findall(r"\benv: *(\w+)", text):
+            monkeypatch.setenv(name, "a long secret")
+        (tmp_path / "secret").write_text("a long secret")
+        monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *args, **keywords: None)
+        (tmp_path / "c.yaml").write_text(re.sub(r"(\b\w*file: *)[^\s,}]+", r"\1secret", text), "utf-8")
+        return tmp_path / "c.yaml"
+
+    return install
+
+
+def test_the_shipped_config_loads_as_it_is():
+    config = load_config(ROOT / "etc/tmsrd.yaml")
+    assert ({*config.collectors}, {*config.plugins}) == ({"snmp", "flow"}, {"mqtt"})
+
+
+@pytest.mark.parametrize("text", COMPLETE.values(), ids=COMPLETE)
+def test_a_complete_example_loads(install, text):
+    config, top = load_config(install(text)), yaml.load(text, yaml.BaseLoader)
+    assert config.site.network.nodes == tuple(top["network"]["nodes"])
+    assert [*config.collectors, *config.plugins] == [*top.get("collectors", ()), *top.get("plugins", ())]
+
+
+@pytest.mark.parametrize("text", PARTIAL.values(), ids=PARTIAL)
+def test_a_partial_example_fits_the_schemas(install, text):
+    """It has no network, so the names in it go unchecked."""
+    document = read_document(install(text))
+    scope = Scope(document.path.parent)
+    with located(document, ()):
+        root = RootSection.model_validate(SMALLEST | document.data, context=scope)
+    for section in ("collectors", "plugins"):
+        for name, data in (getattr(root, section) or {}).items():
+            with located(document, (section, name)):
+                installed(section)[name].load().Config.model_validate(data or {}, context=scope)
