@@ -3,15 +3,20 @@
 import logging
 import queue
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from tmsrd.components import Channel, Site
+from tmsrd.components import Channel, EdgePort, Site
 from tmsrd.errors import ConfigError, TmsrdError
+from tmsrd.network import ANY
+from tmsrd.readings import Readings
 
-from .config import FlowSection
+from .config import ExporterSection, FlowSection
 from .cuts import Cuts, Member
 from .decode.state import dump_state, restore_state
-from .faults import REPEAT_AFTER_S, Fault
+from .edge_ports import uncovered
+from .faults import MAX_NAMES_SHOWN, REPEAT_AFTER_S, Fault
 from .listen import Listener, listening
 
 if TYPE_CHECKING:
@@ -35,12 +40,73 @@ class FlowCollector:
         self._cuts = Cuts(site.network, members)
         if not self._cuts.map.identifies(by_next_hop=True).any():
             raise ConfigError("no flow could be mapped. Give the nodes or groups `prefixes`, `next_hops` or `asns`.")
+        self._gaps: list[str] = []
         # For a router to notice that a flow has timed out, and as long again to work out the readings.
         self._margin_s = min(max(site.interval_s / 20, 0.5), 7.5)
 
     @property
     def delay_s(self) -> float:
         return self.config.active_timeout + 2 * self._margin_s
+
+    def compare_edge_ports(self, ports: Sequence[EdgePort]) -> None:
+        """Export that covers only some of a node's edge ports is not that node's row."""
+        cuts = self._cuts
+        for cut, end in enumerate(cuts.ends):
+            name = cuts.network.ends[end]
+            exporters = [self.config.exporters[member] for member in (cuts.cut_of_member == cut).nonzero()[0]]
+            gaps = ". ".join(uncovered(cuts.network, name, exporters, ports))
+            if gaps and not any(exporter.covers_all_ports for exporter in exporters):
+                cuts.partial[cut] = True
+                self._gaps.append(
+                    f"{name!r} gets no flow readings: {gaps}. Export from the rest, or make the covered ports a node "
+                    "of their own. If the export does see them all, set `covers_all_ports: true`."
+                )
+
+    def notes(self) -> list[str]:
+        config, network = self.config, self._site.network
+        notes = [
+            f"{len(config.exporters)} exporter(s) in {len(self._cuts.ends)} cut(s), "
+            f"on {', '.join(map(str, config.listen))}; readings come {self.delay_s:g} s after each interval",
+            *self._gaps,
+        ]
+        at_nodes = [e for e in config.exporters if e.covers in network.nodes and not e.edge_interfaces]
+        if at_nodes:
+            notes.append(
+                f"all ingress counts as its node's at {_some([str(e.address) for e in at_nodes])}. "
+                "If core ports export too, set `edge_interfaces`."
+            )
+        identified = self._cuts.map.identifies(by_next_hop=True)
+        if unknown := [node for index, node in enumerate(network.nodes) if not identified[index]]:
+            notes.append(f"no pair is measured to {_some(unknown)}, which have no `prefixes`, `next_hops` or `asns`.")
+        return notes
+
+    @staticmethod
+    def record_rows(capture: Path) -> Iterator[Sequence[Any]]:
+        """For `tmsrd flows`."""
+        from .offline import record_rows
+
+        return record_rows(capture)
+
+    def replay(self, captures: Sequence[Path]) -> Iterator[Readings]:
+        from .offline import replay
+
+        return replay(captures, self.pipeline, self._site.interval_s)
+
+    @classmethod
+    def for_captures(cls, captures: Sequence[Path], site: Site) -> "FlowCollector":
+        """For a config with no flow section. One exporter is taken to see the whole network."""
+        from .offline import exporters_in
+
+        addresses, names = exporters_in(captures), ", ".join(map(str, captures))
+        if not addresses:
+            raise TmsrdError(f"{names}: there are no flow records. For a capture of traffic, add collectors.capture.")
+        if len(addresses) > 1:
+            raise TmsrdError(
+                f"{names}: {_some(list(map(str, addresses)))} may each have seen the same traffic. "
+                "Say what each covers under collectors.flow.exporters."
+            )
+        log.warning("The config has no collectors.flow, so %s is taken to see all traffic, once.", addresses[0])
+        return cls(FlowSection(exporters=(ExporterSection(address=addresses[0], covers=ANY),)), site)
 
     def pipeline(self, since_ms: int) -> "Pipeline":
         from .pipeline import Pipeline  # scipy is slow to import, and `tmsrd check` doesn't need it
@@ -58,6 +124,8 @@ class FlowCollector:
                     "Raise the sysctl net.core.rmem_max to 33554432.",
                     listener.buffer_octets // 1000,
                 )
+            for gap in self._gaps:
+                log.warning("%s", gap)
             channel.ready()
             saved = channel.saved
             while not channel.stop.is_set():
@@ -95,3 +163,8 @@ class FlowCollector:
                 saved_at, pipeline.decoder.has_news = now, False
         channel.save(saved := dump_state(exporters, time.time()))
         return saved
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMES_SHOWN
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -50,6 +50,7 @@ class ExporterSection(ViewSection):
     address: Annotated[Address, PlainValidator(_address)]
     edge_interfaces: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)] | None = None
     sampling_rate: float | None = Field(None, ge=1, le=2**32)
+    covers_all_ports: bool = False  # whatever the SNMP section suggests
 
 
 class FlowSection(Section):

@@ -43,6 +43,7 @@ class Cuts:
         self.cut_of_member = np.array([self.ends.index(end) for end in covered])
         self.between_groups = np.zeros(len(self.ends), bool)
         self.between_groups[self.cut_of_member] = [member.view.sees == "between_groups" for member in members]
+        self.partial = np.zeros(len(self.ends), bool)  # those that are known to miss some of their traffic
         within = [self._within(end) for end in self.ends]
         self.end_of_row = np.concatenate(within)
         self.cut_of_row = np.repeat(np.arange(len(within)), [len(ends) for ends in within])

@@ -56,9 +56,9 @@ class Meter:
         if rate.max() > 1:  # of an estimate from packets that were each sampled with probability 1 / rate
             packets = flows.octets / LARGEST_PACKET_OCTETS if flows.packets is None else flows.packets
             variance = octets * (octets - flows.octets) / np.maximum(packets, 1)
-        if len(unmapped := np.flatnonzero(placed.column == cuts.map.unmapped)):
-            if len(unmapped := unmapped[placed.row[unmapped] < cuts.rows]):
-                self.unmapped.add(placed, unmapped, octets)
+        unmapped = np.flatnonzero(placed.column == cuts.map.unmapped)
+        if len(unmapped := unmapped[placed.row[unmapped] < cuts.rows]):
+            self.unmapped.add(placed, unmapped, octets)
         earliest, latest = int(start_ms.min()), int(end_ms.max())
         if not flows.replayed:
             self._feel_pulse(placed, now_ms)
@@ -113,7 +113,7 @@ class Meter:
         ran = {scheme: self._ran(scheme, ticks, now_ms) for scheme, ticks in active.items()}
         sound = {scheme: ran[scheme] & (lost <= MAX_LOSS * (scheme >= Scheme.PACKETS)) for scheme in ran}
         self._blame_members(active, ran, sound)
-        present = {form: layer.edges.any(axis=1) for form, layer in ledger.layers.items()}
+        present = {form: np.asarray(layer.edges.any(axis=1)) for form, layer in ledger.layers.items()}
         # Where a cut exports in two schemes at once, each gives its own readings: the coarser's first.
         choices = [self._choose(present, sound, sorted(sound, reverse=finest)) for finest in (False, True)]
         if all(np.array_equal(choices[0][0][form], choices[1][0][form]) for form in present):
@@ -137,10 +137,10 @@ class Meter:
 
     def _all(self, of_members: Mask) -> Mask:
         """For each cut, whether something holds for all of its members."""
-        return np.bincount(self._cuts.cut_of_member, ~of_members) == 0
+        return np.asarray(np.bincount(self._cuts.cut_of_member, ~of_members) == 0)
 
     def _all_sound(self, sound: dict[Scheme, Mask]) -> Mask:
-        return self._all(np.any([np.zeros(self._members, bool), *sound.values()], axis=0))
+        return self._all(np.any([np.zeros(self._members, bool), *sound.values()], axis=0)) & ~self._cuts.partial
 
     def _choose(
         self, present: dict[Form, Mask], sound: dict[Scheme, Mask], preferred: list[Scheme]

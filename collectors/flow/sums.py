@@ -1,8 +1,10 @@
 """Turns the octets in the cells of the cuts into readings, at the finest level at which they are complete."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from tmsrd.readings import Origin, Readings
@@ -77,15 +79,15 @@ class Sums:
         readings = Readings.of(start, src, dst, bps, origin=Origin.FLOW, error=error * to_bps)
         return readings, whole & (np.bincount(cuts.cut_of_row, ~mapped) > 0)
 
-    def _summed(self, cells: Floats | Ints) -> Floats:
+    def _summed(self, cells: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(self._src.within @ _across(self._dst.within, cells))
 
     def _seen(self, octets: Floats, own: Floats, sums: Floats) -> Mask:
         """The cells with traffic. A row of aggregates also counts as having one for each block that it leaves empty,
         so that idle blocks do not pass for a fine sample."""
         hides_src = ~self._is_node[self._cuts.end_of_row] & (own[:, -1] > 0)
-        hides_dst = (octets[:, self._is_group] > 0).any(axis=1)
-        seen = (octets > 0) | hides_dst[:, None] & self._is_group & (sums == 0)
+        hides_dst = octets[:, self._is_group].sum(axis=1) > 0
+        seen: Mask = (octets > 0) | hides_dst[:, None] & self._is_group & (sums == 0)
         seen[hides_src] |= self._is_node & (sums[hides_src] == own[hides_src])[:, self._group]
         return seen
 
@@ -109,6 +111,6 @@ class Sums:
         return self._packet_octets
 
 
-def _across(matrix: sparse.csr_array, cells: Floats | Ints | Mask) -> Floats:
+def _across(matrix: sparse.csr_array, cells: NDArray[Any]) -> NDArray[Any]:
     """Apply a matrix along each row of cells."""
     return np.asarray(matrix @ cells.T).T

@@ -40,7 +40,11 @@ class Items:
 def agent_end(batch: Batch) -> Ints:
     """Where the agent's address ends in each datagram, and the sub-agent's id begins."""
     kind = batch.u32(batch.start + 4)
-    return batch.start + 8 + 4 * (kind == 1) + 16 * (kind == 2)
+    return batch.start + 8 + _address_octets(kind)
+
+
+def _address_octets(kind: Ints) -> Ints:
+    return np.select([kind == 1, kind == 2], [4, 16])
 
 
 def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
@@ -129,7 +133,7 @@ def _with_bgp(batch: Batch, gateways: Items, flows: Flows) -> Flows:
     hop4, hop6 = np.zeros(len(flows), np.uint32), np.zeros(len(flows), "S16")
     hop4[sample[kind == 1]] = batch.u32(gateways.start[kind == 1] + 4)
     hop6[sample[kind == 2]] = batch.gather("S16", gateways.start[kind == 2] + 4)
-    at = gateways.start + 4 + 4 * (kind == 1) + 16 * (kind == 2)
+    at = gateways.start + 4 + _address_octets(kind)
     src_as, dst_as = np.zeros((2, len(flows)), np.int64)
     src_as[sample], dst_as[sample] = batch.u32(at + 4), batch.u32(at)  # an empty path ends in the router's own AS
     segments, at = batch.u32(at + 12), at + 16

@@ -14,8 +14,16 @@ from .exporter import IPFIX, MAX_DOMAINS, V9, Exporter, Stream, remember
 from .records import OCTETS, by_ip_version, has_ends, read_columns
 from .sampling import RATE_ELEMENTS, announcements, stated_rates
 from .sets import HEADER_OCTETS, Sets, find_sets
-from .templates import FIRST_DATA_SET, IPFIX_OPTIONS, IPFIX_TEMPLATES, V9_OPTIONS, V9_TEMPLATES
-from .templates import Table, Template, read_templates
+from .templates import (
+    FIRST_DATA_SET,
+    IPFIX_OPTIONS,
+    IPFIX_TEMPLATES,
+    V9_OPTIONS,
+    V9_TEMPLATES,
+    Table,
+    Template,
+    read_templates,
+)
 from .times import Clocks, spans
 from .totals import Totals
 

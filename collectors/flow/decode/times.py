@@ -68,7 +68,9 @@ def _absolute(table: Table, milliseconds: int, seconds: int, *ntp: int) -> Ints 
     if (time := table.ints(milliseconds)) is not None:
         return time
     if (time := table.ints(*ntp)) is not None:  # RFC 7011, section 6.1.9. Its seconds wrap in 2036.
-        return ((time >> 32) - NTP_TO_UNIX_S) % 2**32 * 1000 + ((time & 0xFFFFFFFF) * 1000 + 2**31 >> 32)
+        return np.asarray(
+            ((time >> 32) - NTP_TO_UNIX_S) % 2**32 * 1000 + np.rint((time & 0xFFFFFFFF) / 2**32 * 1000), int
+        )
     return None if (time := table.ints(seconds)) is None else time * 1000
 
 

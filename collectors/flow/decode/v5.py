@@ -12,7 +12,7 @@ from .records import by_ip_version, read_columns
 from .templates import Template
 from .times import Clocks, spans
 
-HEADER_OCTETS = 24
+HEADER_OCTETS, MAX_RECORDS = 24, 30
 RECORD = Template(
     (
         *((ie.SRC_V4, 4), (ie.DST_V4, 4), (ie.IGNORED, 4), (ie.INGRESS_INTERFACE, 2), (ie.EGRESS_INTERFACE, 2)),
@@ -27,7 +27,12 @@ def decode_v5(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
     stop = at + HEADER_OCTETS + batch.u16(at + 2) * RECORD.size
     for source in batch.source[stop > batch.stop].tolist():
         streams[source].malformed()
-    table, counts = RECORD.cut(batch, at + HEADER_OCTETS, np.minimum(stop, batch.stop))
+    plausible = (stop <= batch.stop) | (batch.u16(at + 2) <= MAX_RECORDS)
+    table, counts = RECORD.cut(
+        batch, at + HEADER_OCTETS, np.where(plausible, np.minimum(stop, batch.stop), at + HEADER_OCTETS)
+    )
+    if not len(table):
+        return iter(())
     export_ms = batch.u32(at + 8) * 1000 + batch.u32(at + 12) // 1_000_000 % 1000
     override = np.array([stream.exporter.sampling_rate or 0.0 for stream in streams])[batch.source]
     rate = np.where(override > 0, override, np.maximum(batch.u16(at + 22) & 0x3FFF, 1))  # the top bits are its mode
