@@ -1,15 +1,24 @@
 """Runs the SNMP collector against agents on loopback, on a clock that waits for its polls."""
 
 import asyncio
+import socket
+import subprocess
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tmsrd.collectors.snmp import SnmpCollector
+from tmsrd.collectors.snmp.config import DeviceSection
+from tmsrd.collectors.snmp.session import Session
 from tmsrd.collectors.snmp.timing import Clock
 from tmsrd.components import Channel, Site
 from tmsrd.config.fields import Scope
+from tmsrd.network import Link, Network
 from tmsrd.readings import Kind
+from tmsrd.simulator.snmp_agent import serving
 
 T0 = 1_800_000_000  # a boundary of every interval in use
+PAIR = Network(("a", "b"), ("west", "east"), self_traffic=False, links=(Link("a", "b"), Link("b", "a")))
 
 
 class SteppedClock(Clock):
@@ -51,14 +60,57 @@ def by_name(readings, network):
     return named
 
 
-def collect(section, network, clock, intervals, interval_s=60):
+def collect(section, network, clock, intervals, interval_s=60, emitted=None):
     """The readings, by name, of each of the first intervals from T0."""
-    collector, emitted = build(section, network, interval_s, clock), {}
+    collector, emitted = build(section, network, interval_s, clock), [] if emitted is None else emitted
 
     def emit(readings):
         assert clock.wall() <= readings.start + interval_s + collector.delay_s
-        emitted[readings.start] = by_name(readings, network)
+        emitted.append(readings)
 
     end = T0 + intervals * interval_s + collector.delay_s
     collector.run(Channel(lambda: None, emit, Until(lambda: clock.now > end)))
-    return [emitted.get(T0 + number * interval_s, {}) for number in range(intervals)]
+    named = {readings.start: by_name(readings, network) for readings in emitted}
+    return [named.get(T0 + number * interval_s, {}) for number in range(intervals)]
+
+
+def device(agent, *counters, **settings):
+    """A simulated agent, with its part of the config."""
+    return agent, {"host": "127.0.0.1", "community": agent.community, "counters": list(counters), **settings}
+
+
+def poll(devices, network, intervals, interval_s=60, clock=None, emitted=None):
+    """Serve the devices, and collect from them."""
+    clock = clock or SteppedClock()
+    with serving([agent for agent, _ in devices], clock.wall):
+        section = {"devices": [settings | {"port": agent.port} for agent, settings in devices]}
+        return collect(section, network, clock, intervals, interval_s, emitted)
+
+
+def ask(question, **settings):
+    """The result of `await question(session)`, for a device on loopback."""
+    unused = [{"oid": "1.3.6", "src": "a", "dst": "b"}]
+    session = Session(DeviceSection.model_validate({"host": "127.0.0.1", "counters": unused} | settings), Clock())
+    with closing(session):
+        return asyncio.run(question(session))
+
+
+def free_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def agent_process(command, log, is_ready, env=None):
+    """Runs an agent, with its output in `log`."""
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output, env=env) as process:
+        try:
+            deadline = time.monotonic() + 120
+            while not is_ready():
+                assert process.poll() is None, log.read_text()
+                assert time.monotonic() < deadline, log.read_text()
+                time.sleep(0.05)
+            yield
+        finally:
+            process.kill()

@@ -1,6 +1,6 @@
 """Finds the OIDs that the config's names stand for on a device, as it is now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,16 +8,20 @@ from tmsrd.errors import suggest
 
 from . import interfaces as mib
 from .config import CounterSection
-from .interfaces import Interface, Interfaces, matches, read_interfaces
+from .interfaces import Interfaces, matches, read_interfaces
 from .session import Session
 from .sums import Direction, Sum, sums_of
 from .tables import TABLES
-from .varbinds import Oid, pack, text
+from .varbinds import Oid, Value, pack, text
 
 OCTETS: dict[Direction, tuple[Oid, Oid]] = {
     "in": (mib.IF_IN_OCTETS, mib.IF_HC_IN_OCTETS),
     "out": (mib.IF_OUT_OCTETS, mib.IF_HC_OUT_OCTETS),
 }
+GUARDS = {"status": mib.IF_OPER_STATUS, "discontinuity": mib.IF_DISCONTINUITY_TIME}
+SPEEDS = {"speed": mib.IF_SPEED, "high_speed": mib.IF_HIGH_SPEED}  # only a 32-bit counter needs them
+
+PortSide = tuple[int, Direction]
 
 
 class Source(NamedTuple):
@@ -26,12 +30,12 @@ class Source(NamedTuple):
     label: str
     octets: bytes
     max_bps: float | None
+    name: str = ""
+    name_oid: bytes = b""  # must still read `name`, or the index has gone to something else
     speed: bytes = b""
     high_speed: bytes = b""
     status: bytes = b""
     discontinuity: bytes = b""
-    name_oid: bytes = b""  # must still read `name`, or the index has gone to something else
-    name: str = ""
 
     @property
     def oids(self) -> tuple[bytes, ...]:
@@ -87,7 +91,7 @@ async def _bind_interfaces(
     binding: Binding, session: Session, ports: Interfaces, counters: Sequence[CounterSection]
 ) -> None:
     core = set[int]().union(*(ports.choose(counter) for counter in counters if counter.link or counter.uplink_of))
-    chosen: dict[Sum, dict[tuple[int, Direction], CounterSection]] = {}
+    chosen: dict[Sum, dict[PortSide, CounterSection]] = {}
     for counter in counters:
         indexes, fault = ports.choose(counter), _unmatched_port(counter, ports)
         if counter.edge_of and not fault:
@@ -97,9 +101,11 @@ async def _bind_interfaces(
             chosen.setdefault(total, {}).update({(index, direction): counter for index in indexes})
             if fault:
                 binding.fail(total, fault)
-    kept = {total: ports.outermost({index for index, _ in members}) for total, members in chosen.items()}
+    octets = await _octet_counters(session, {index for members in chosen.values() for index, _ in members})
+    counting = {index for (index, _), (_, value) in octets.items() if value}
+    kept = {total: ports.outermost({index for index, _ in members}, counting) for total, members in chosen.items()}
     _refuse_overlaps(binding, ports, counters, kept)
-    sources = await _port_sources(session, [ports.by_index[index] for index in sorted(set().union(*kept.values()))])
+    sources = await _port_sources(session, ports, {side: column for side, (column, _) in octets.items()})
     for total, members in chosen.items():
         counted = [(key, counter) for key, counter in members.items() if key[0] in kept[total]]
         binding.add(total, [sources[key]._replace(max_bps=counter.max_bps) for key, counter in counted])
@@ -124,28 +130,33 @@ def _refuse_overlaps(
                     binding.fail(total, f"{name} is also under another `{role}`. Use `exclude` to give it to one.")
 
 
-async def _port_sources(session: Session, ports: Sequence[Interface]) -> dict[tuple[int, Direction], Source]:
-    """Takes the 64-bit counter, unless only the 32-bit one counts, and the guards that the device has."""
-    columns = (*OCTETS["in"], *OCTETS["out"], mib.IF_OPER_STATUS, mib.IF_DISCONTINUITY_TIME)
-    oids = {(column, port.index): pack((*column, port.index)) for port in ports for column in columns}
-    answers = await session.get(list(oids.values()))
+async def _octet_counters(session: Session, indexes: Iterable[int]) -> dict[PortSide, tuple[Oid, Value]]:
+    """The column to read, with its value: the 64-bit one, unless only the 32-bit one counts."""
+    sides = [(index, direction) for index in sorted(indexes) for direction in OCTETS]
+    answers = await session.get([pack((*column, index)) for index, direction in sides for column in OCTETS[direction]])
+    found = {}
+    for index, direction in sides:
+        narrow, wide = ((column, answers[pack((*column, index))].value) for column in OCTETS[direction])
+        found[index, direction] = narrow if wide[1] is None or (narrow[1] and not wide[1]) else wide
+    return found
+
+
+async def _port_sources(session: Session, ports: Interfaces, columns: Mapping[PortSide, Oid]) -> dict[PortSide, Source]:
+    """Each counter, with those of its guards that the device has."""
+    wanted = {
+        (index, direction): {
+            name: pack((*guard, index))
+            for name, guard in (GUARDS | (SPEEDS if column == OCTETS[direction][0] else {})).items()
+        }
+        for (index, direction), column in columns.items()
+    }
+    answers = await session.get(sorted({oid for guards in wanted.values() for oid in guards.values()}))
     sources = {}
-    for port in ports:
-        status, discontinuity = (oids[column, port.index] for column in columns[-2:])
-        for direction in OCTETS:
-            narrow, wide = (oids[column, port.index] for column in OCTETS[direction])
-            is_narrow = answers[wide].value is None or (not answers[wide].value and answers[narrow].value)
-            sources[port.index, direction] = Source(
-                label=f"{port.name} ({direction})",
-                octets=narrow if is_narrow else wide,
-                max_bps=None,
-                speed=pack((*mib.IF_SPEED, port.index)) if is_narrow else b"",
-                high_speed=pack((*mib.IF_HIGH_SPEED, port.index)) if is_narrow else b"",
-                status=status if answers[status].value is not None else b"",
-                discontinuity=discontinuity if answers[discontinuity].value is not None else b"",
-                name_oid=pack((*port.name_column, port.index)),
-                name=port.name,
-            )
+    for (index, direction), guards in wanted.items():
+        port = ports.by_index[index]
+        present = {name: oid for name, oid in guards.items() if answers[oid].value is not None}
+        label, octets = f"{port.name} ({direction})", pack((*columns[index, direction], index))
+        sources[index, direction] = Source(label, octets, None, port.name, pack((*port.name_column, index)), **present)
     return sources
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tmsrd.components import Channel, Site
+from tmsrd.components import Channel, EdgePort, Site
 
 from .config import CounterSection, DeviceSection, SnmpSection
 from .sums import check_sums
@@ -16,7 +16,7 @@ class SnmpCollector:
 
     def __init__(self, config: SnmpSection, site: Site, clock: Clock | None = None) -> None:
         check_sums(config.devices, site.network)
-        self._site, self._clock = site, clock or Clock()
+        self._devices, self._site, self._clock = config.devices, site, clock or Clock()
         slowest_s = max(device.timeout * (1 + device.retries) for device in config.devices)
         lag_s = min(2 * slowest_s + SECONDS_PER_DEVICE * len(config.devices), site.interval_s / 3)
         self._plans: list[tuple[DeviceSection, list[CounterSection], Timing]] = []
@@ -33,12 +33,26 @@ class SnmpCollector:
         """Leaves time to add the sums up and send them."""
         return self._known_after_s + min(max(self._site.interval_s / 10, 0.3), 3)
 
+    def edge_ports(self) -> list[EdgePort]:
+        """The edge ports as the config names them, so that flow export can be checked against them."""
+        return [
+            EdgePort(counter.edge_of, device.host, name, _is_pattern(name, counter))
+            for device in self._devices
+            for counter in device.counters
+            if counter.edge_of
+            for name in counter.interface or counter.description
+        ]
+
     def run(self, channel: Channel) -> None:
         from .poller import Poller  # pysnmp is slow to import, and `tmsrd check` doesn't need it
         from .rounds import run_rounds
 
         pollers = [Poller(device, counters, timing, self._clock) for device, counters, timing in self._plans]
         asyncio.run(run_rounds(pollers, self._site, self._known_after_s, channel, self._clock))
+
+
+def _is_pattern(name: str, counter: CounterSection) -> bool:
+    return bool(counter.description or counter.exclude or set(name) & set("*?["))
 
 
 def _refresh_s(device: DeviceSection, counter: CounterSection) -> float | None:

@@ -71,8 +71,12 @@ class Interfaces:
             chain.append(outer)
         return chain[1:]
 
-    def outermost(self, chosen: Collection[int]) -> set[int]:
-        """`chosen` without those whose traffic another of them counts."""
+    def outermost(self, chosen: set[int], counting: set[int]) -> set[int]:
+        """`chosen` without those whose traffic another of them counts.
+
+        A holder that has never counted gives way, as it may be only a name: PAN-OS has `tunnel` over `tunnel.1`.
+        """
+        chosen = chosen - ({holder for index in chosen for holder in self.holders(index)} - counting)
         return {index for index in chosen if not any(holder in chosen for holder in self.holders(index))}
 
     def overlapping(self, chosen: Iterable[int], others: Collection[int]) -> set[int]:

@@ -65,10 +65,9 @@ class Poller:
             return None
         return add(self._tracks[source].rate(start, end) for source in members.values())
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
+        """Forget the counters' values, and close the socket. The next poll opens another."""
         self._tracks = {source: Track(self._timing) for source in self._tracks}
-
-    def close(self) -> None:
         self._session.close()
 
     def _is_settled(self, boundary: float) -> bool:

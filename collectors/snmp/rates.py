@@ -14,6 +14,7 @@ PATIENCE_S = 330  # just over the slowest refresh in common use
 class Rate(NamedTuple):
     bps: float
     error: float
+    down: bool = False  # throughout, by ifOperStatus
 
 
 class Poll(NamedTuple):
@@ -29,6 +30,7 @@ class Span(NamedTuple):
     end: float
     bps: float
     error: float
+    down: bool
 
 
 class Track:
@@ -49,13 +51,15 @@ class Track:
     def observe(self, poll: Poll) -> None:
         last, self._last, self.doubt, timing = self._last, poll, None, self._timing
         octets = self._growth(last, poll) if last else None
+        # A port that is down needs no counter. One that has counted much was up between the two polls.
         if last and last.down and poll.down and (octets or 0) * 8 <= QUIET_BPS * (poll.at - last.at):
-            self.knot, self._octets, self._busy_at = last.at, 0, -math.inf
-            self._tie(poll.at)
+            self.knot, self._octets, self._busy_at = last.at, octets or 0, -math.inf
+            self._tie(poll.at, down=True)
             self._paused_at = None
         elif last is None or octets is None:
             known = poll.value is not None and not timing.watched
-            self.knot, self._octets, self._changed_at = poll.at if known else -math.inf, 0, poll.at
+            self.knot = poll.at if known else -math.inf
+            self._octets, self._changed_at, self._paused_at = 0, poll.at, None
         elif not timing.watched:
             self._octets += octets
             self._tie(poll.at)
@@ -70,18 +74,20 @@ class Track:
     def rate(self, start: float, end: float) -> Rate | None:
         """The mean between two monotonic times, if the spans cover all of it but for a poll's lag."""
         enough = end - start - self._timing.lag_s
-        covered = idle = bits = error_bits = 0.0
+        covered = idle = down = bits = error_bits = 0.0
         for span in self._spans:
             if (overlap := min(span.end, end) - max(span.start, start)) > 0:
                 covered += overlap
                 idle += 0 if span.bps else overlap
+                down += overlap if span.down else 0
                 bits += overlap * span.bps
                 error_bits += overlap * span.error
         if covered < enough:
             return None
         if idle >= enough and not any(span.bps and start < span.start < end for span in self._spans):
-            return Rate(0, 0)  # what is left is the previous interval's traffic, which a late poll spread into this one
-        return Rate(bits / covered, error_bits / covered)
+            # What is left is the previous interval's traffic, which a late poll spread into this one.
+            return Rate(0, 0, down >= enough)
+        return Rate(bits / covered, error_bits / covered, down >= enough)
 
     def _growth(self, last: Poll, poll: Poll) -> int | None:
         """The octets counted between two polls."""
@@ -108,7 +114,7 @@ class Track:
         surges = octets * 8 > SURGE * self._last_bps * max(elapsed, self._timing.refresh_s)
         return None if suspect and surges else octets
 
-    def _tie(self, at: float, uncertain_s: float = 0) -> None:
+    def _tie(self, at: float, uncertain_s: float = 0, *, down: bool = False) -> None:
         """Make a knot, and a span up to it unless polls were missed."""
         start, timing = self.knot, self._timing
         if at <= start:
@@ -119,7 +125,7 @@ class Track:
         if bps:
             self._last_bps = bps
         # Both ends of the span are spread evenly over the gap between two polls.
-        self._spans.append(Span(start, at, bps, bps * uncertain_s / math.sqrt(6) / (at - start)))
+        self._spans.append(Span(start, at, bps, bps * uncertain_s / math.sqrt(6) / (at - start), down))
         while self._spans[0].end < at - 2 * (timing.interval_s + timing.delay_s):
             del self._spans[0]
 

@@ -67,16 +67,20 @@ def check_sums(devices: Sequence[DeviceSection], network: Network) -> None:
 def add(rates: Iterable[Rate | None]) -> Rate | None:
     """A sum with one part missing is missing."""
     bps = variance = 0.0
+    down = True
     for rate in rates:
         if rate is None:
             return None
         bps += rate.bps
         variance += rate.error**2
-    return Rate(bps, math.sqrt(variance))
+        down &= rate.down
+    return Rate(bps, math.sqrt(variance), down)
 
 
 def to_readings(start: int, rates: Mapping[Sum, Rate], network: Network) -> Readings:
-    """A link is read at its sender, and at its receiver only if the sender's reading is missing."""
+    """A link is read at its sender, or failing that at its receiver. One that is down at either end reads zero."""
+    down = [total for total, rate in rates.items() if total.kind == Kind.LINK and rate.down]
+    rates = {**rates, **{total._replace(at_receiver=False): Rate(0, 0) for total in down}}
     kept = [total for total in rates if not (total.at_receiver and total._replace(at_receiver=False) in rates)]
     index = {Kind.DEMAND: network.end_index, Kind.LINK: network.router_index}
     return Readings.of(

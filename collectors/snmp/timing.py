@@ -15,6 +15,9 @@ class Clock:
     wall = staticmethod(time.time)
     monotonic = staticmethod(time.monotonic)
 
+    def offset(self) -> float:
+        return self.wall() - self.monotonic()
+
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 

@@ -5,6 +5,7 @@ opaque octets.
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 Oid = tuple[int, ...]
 Value = int | bytes | None  # None where the agent has no such object
@@ -14,6 +15,7 @@ INTEGER, OCTET_STRING, OBJECT_IDENTIFIER, SEQUENCE = 0x02, 0x04, 0x06, 0x30
 COUNTER32, GAUGE32, TIME_TICKS, COUNTER64, END_OF_MIB_VIEW = 0x41, 0x42, 0x43, 0x46, 0x82
 _NUMBERS = frozenset({INTEGER, COUNTER32, GAUGE32, TIME_TICKS, COUNTER64})
 _NULL = b"\x05\x00"
+CACHED_OIDS = 2**16  # devices of one make share theirs
 
 
 def parse_oid(dotted: str) -> Oid:
@@ -27,6 +29,7 @@ def text(value: Value) -> str:
     return "" if value is None else str(value)
 
 
+@lru_cache(CACHED_OIDS)
 def pack(oid: Oid) -> bytes:
     """An OID's content octets (X.690, section 8.19)."""
     packed = bytearray()
@@ -50,7 +53,7 @@ def unpack_index(packed: bytes) -> Oid:
 
 def encode(oids: Iterable[bytes]) -> bytes:
     """The bindings of a request for these packed OIDs."""
-    return _wrap(SEQUENCE, b"".join([_wrap(SEQUENCE, _wrap(OBJECT_IDENTIFIER, oid) + _NULL) for oid in oids]))
+    return _wrap(SEQUENCE, b"".join(map(_unset, oids)))
 
 
 def decode(data: bytes) -> list[Varbind]:
@@ -72,6 +75,11 @@ def decode(data: bytes) -> list[Varbind]:
     except IndexError:
         raise ValueError("the bindings are cut short") from None
     return varbinds
+
+
+@lru_cache(CACHED_OIDS)
+def _unset(oid: bytes) -> bytes:
+    return _wrap(SEQUENCE, _wrap(OBJECT_IDENTIFIER, oid) + _NULL)
 
 
 def _wrap(tag: int, content: bytes) -> bytes:
