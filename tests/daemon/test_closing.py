@@ -7,7 +7,7 @@ from brokers import wait_until
 from made_up_estimates import site_of
 
 from tmsrd.config.estimator import EstimatorSection
-from tmsrd.config.load import RetentionSection
+from tmsrd.config.retention import RetentionSection
 from tmsrd.daemon.closer import Closer
 from tmsrd.daemon.intake import Intake
 from tmsrd.daemon.schedule import Schedule

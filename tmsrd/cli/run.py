@@ -3,8 +3,8 @@
 import logging
 import os
 import signal
+from collections.abc import Callable
 from pathlib import Path
-from queue import SimpleQueue
 
 import click
 
@@ -22,9 +22,7 @@ log = logging.getLogger(__name__)
 @config_option
 def command(config_path: Path) -> None:
     """Collect, estimate and publish every interval, until SIGTERM or Ctrl-C."""
-    signals: SimpleQueue[int] = SimpleQueue()  # unlike an Event, it is safe to use in a signal handler
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: signals.put(received))
+    next_signal = _catch(signal.SIGTERM, signal.SIGINT)
     config = load_config(config_path)
     model_path(config)
     if not config.collectors:
@@ -35,6 +33,16 @@ def command(config_path: Path) -> None:
     os.umask(0o077)
     with running(config):
         notify("READY=1")
-        log.info("stopping on %s", signal.Signals(signals.get()).name)
+        log.info("stopping on %s", next_signal().name)
         notify("STOPPING=1")
     log.info("stopped")
+
+
+def _catch(*signals: signal.Signals) -> Callable[[], signal.Signals]:
+    """Gives a function that waits for one. A wait on a lock would miss a signal that goes to another thread."""
+    caught, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    for number in signals:
+        signal.signal(number, lambda *_: None)
+    return lambda: signal.Signals(os.read(caught, 1)[0])

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from threading import Event
 from typing import TYPE_CHECKING
 
-from tmsrd.config.load import RetentionSection
+from tmsrd.config.retention import RetentionSection
 from tmsrd.daemon.intake import Intake
 from tmsrd.store import Store
 

@@ -62,7 +62,6 @@ def _estimation(config: Config) -> Iterator[tuple["Pipeline", "Tuner"]]:
 
     tuner = Tuner(config)
     pipeline = Pipeline(config.site, config.estimator, tuner.model())
-    tuner.start()
     try:
         yield pipeline, tuner
     finally:

@@ -1,0 +1,49 @@
+"""The network and traffic that the demo plays: simulated, or from a series file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tmsrd.errors import TmsrdError
+from tmsrd.files import read_series
+from tmsrd.network import Network
+
+SEED, NODES = 1, 16
+GROUP_SIZE = 4
+MAX_NODES = 100  # each is an SNMP agent that is polled every second
+MIN_TRAINING, MAX_TRAINING = 32, 1500  # matrices
+TRAINING_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    title: str
+    network: Network
+    traffic: NDArray[np.floating]  # [T, N, N] in bit/s
+    past: NDArray[np.floating] | None = None  # the matrices before those, to train edtmsr on
+
+
+def simulated(intervals: int) -> Scenario:
+    from tmsrd.simulator.traffic import simulate  # imports torch, which a bad option should not wait for
+
+    return Scenario("A simulated backbone", *simulate(SEED, NODES, intervals))
+
+
+def replayed(path: Path, intervals: int) -> Scenario:
+    series = read_series(path)
+    count = len(series.nodes)
+    if not 2 <= count <= MAX_NODES:
+        raise TmsrdError(f"{path}: the demo plays 2 to {MAX_NODES} nodes, and this has {count}. Use `tmsrd estimate`.")
+    groups = np.arange(count) // GROUP_SIZE if series.group is None else series.group
+    self_traffic = bool((series.tm.diagonal(0, 1, 2) > 0).any())
+    network = Network(series.nodes, tuple(f"group {group}" for group in groups.tolist()), self_traffic)
+    whole = series.tm[~(np.isnan(series.tm) & network.possible).any(axis=(1, 2))]  # a wire cannot carry an unknown
+    split = min(MAX_TRAINING, int(len(whole) * TRAINING_SHARE), len(whole) - intervals)
+    if split < MIN_TRAINING:
+        raise TmsrdError(
+            f"{path}: {len(whole)} complete matrices are too few to train on {MIN_TRAINING} "
+            f"and then play {intervals}. Give a longer series, or fewer --intervals."
+        )
+    return Scenario(path.name, network, np.nan_to_num(whole[split : split + intervals]), whole[:split])
