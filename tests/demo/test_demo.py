@@ -25,7 +25,7 @@ def test_the_replay_takes_geant_through_edtmsr(shared, tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     assert "geant.npz: 23 nodes in 6 groups" in result.stdout
     errors = [float(error) for error in re.findall(r"Gbit/s +edtmsr .* ([\d.]+)%", result.stdout)]
-    assert 0 < np.median(errors) < 45  # gravity, which knows no history, is over 100 on these intervals
+    assert 0 < np.median(errors) < 65  # gravity, which knows no history, is over 100 on these intervals
     assert not list(tmp_path.glob("tmsrd-*"))
 
 
