@@ -3,7 +3,8 @@
     python benchmarks/flow.py [v5 v9 ipfix v9-ipv6 sflow peak]
 
 Each receiver maps both addresses to one of 100 nodes by 10,000 prefixes, scales by the sampling rate, and sums into
-time bins. CPU time is that of all its processes, the daemon's estimates included. Needs Linux and Debian's pmacct.
+time bins. CPU time is that of all its processes, the daemon's estimates included. Intervals are 60 times shorter than
+usual, so the comparisons use the cheap `shares` estimator, and `peak` the default one. Needs Linux and Debian's pmacct.
 """
 
 import csv
@@ -49,8 +50,8 @@ networks_file: {folder}/networks
 plugins: print
 aggregate: src_as, dst_as
 plugin_buffer_size: 102400
-plugin_pipe_size: 102400000
-print_cache_entries: 100003
+plugin_pipe_size: 256000000
+print_cache_entries: 32771
 print_history: {interval}s
 print_refresh_time: {interval}
 print_output: csv
@@ -155,7 +156,7 @@ def measure(process, traffic, seconds):
     return traffic.per_s * seconds / (cpu_s(process.pid) - before), start + 1, socket_drops(), behind_s
 
 
-def run_tmsrd(traffic, folder, seconds):
+def run_tmsrd(traffic, folder, seconds, estimator):
     nodes = {
         f"n{n}": {"group": f"g{n // 4}", "prefixes": list(map(str, traffic.prefixes[n::NODES]))} for n in range(NODES)
     }
@@ -163,7 +164,7 @@ def run_tmsrd(traffic, folder, seconds):
     flow = {"listen": [f"127.0.0.1:{PORT}"], "active_timeout": FLOW_S + 1, "exporters": exporters}
     path = folder / "tmsrd.yaml"
     settings = {"interval": INTERVAL_S, "state_dir": "state", "network": {"nodes": nodes}, "collectors": {"flow": flow}}
-    path.write_text(yaml.safe_dump(settings, sort_keys=False))
+    path.write_text(yaml.safe_dump(settings | {"estimator": {"use": estimator}}, sort_keys=False))
     with running([Path(sys.executable).with_name("tmsrd"), "run", "-c", path], folder) as process:
         speed, first, drops, behind_s = measure(process, traffic, seconds)
     config = load_config(path, components=False)
@@ -193,7 +194,7 @@ def run_pmacct(traffic, folder, seconds):
 def compare(name):
     traffic = Traffic(*CASES[name])
     with tempfile.TemporaryDirectory() as folder:
-        ours, error, drops, _ = run_tmsrd(traffic, Path(folder), 3 * INTERVAL_S)
+        ours, error, drops, _ = run_tmsrd(traffic, Path(folder), 3 * INTERVAL_S, "shares")
         theirs, counted, their_drops = run_pmacct(traffic, Path(folder), 2 * INTERVAL_S)
     print(
         f"{name:8} tmsrd {ours / 1e6:.2f} M/s (matrix error {error:.1e}, {drops} dropped)   "
@@ -206,7 +207,7 @@ def peak():
     """Raise the rate of v9 until a datagram is dropped. Each step lasts while two intervals are estimated."""
     for per_s in PEAK_RATES:
         with tempfile.TemporaryDirectory() as folder:
-            speed, error, drops, behind_s = run_tmsrd(Traffic("v9", 4, per_s), Path(folder), 3 * INTERVAL_S + 1)
+            speed, error, drops, behind_s = run_tmsrd(Traffic("v9", 4, per_s), Path(folder), 3 * INTERVAL_S + 1, "auto")
         print(
             f"peak     {per_s / 1e6:.1f} M records/s offered: {drops} dropped, matrix error {error:.1e}, "
             f"{speed / 1e6:.2f} M per CPU-second, sender {max(behind_s, 0):.1f} s behind",

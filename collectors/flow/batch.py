@@ -34,6 +34,8 @@ class Batch:
         return len(self.start)
 
     def take(self, which: Ints | Mask) -> Self:
+        if which.dtype == bool and which.all():
+            return self
         columns = ("start", "stop", "arrival_ms", "source")
         return replace(self, **{name: getattr(self, name)[which] for name in columns})
 
@@ -50,6 +52,10 @@ class Batch:
 
     def u32(self, at: Ints) -> Ints:
         return self.gather(">u4", at).astype(np.int64)
+
+    def words(self, at: Ints, count: int) -> Ints:
+        """[count, positions]: the 32-bit numbers from each position on. This costs little more than reading one."""
+        return self.gather(f"V{4 * count}", at).view(">u4").reshape(-1, count).T.astype(np.int64, order="C")
 
     def octets(self, start: int, stop: int) -> bytes:
         return self.data[start:stop].tobytes()

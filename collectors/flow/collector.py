@@ -116,7 +116,7 @@ class FlowCollector:
 
     def run(self, channel: Channel) -> None:
         self.pipeline(0)  # so that its imports are done before datagrams come
-        with listening(self.config.listen) as listener:
+        with listening(self.config.listen, 0.5 if self._margin_s > 1 else 0.25) as listener:
             since_ms = time.time_ns() // 1_000_000
             if listener.buffer_octets < SMALL_BUFFER_OCTETS:
                 log.warning(

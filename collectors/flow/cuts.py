@@ -78,19 +78,22 @@ class Cuts:
         for unwanted in ("egress", "discarded"):
             if (mask := getattr(flows, unwanted)) is not None and mask.any():
                 flows = flows.take(~mask)
+        if not len(flows):
+            return
         for way in [flows] if flows.reverse_octets is None else [flows, flows.reverse()]:
             for member in self._members(way):
-                entered = member >= 0
-                if entered.any():
+                if (entered := member >= 0).all():
+                    yield self._place(way, member, by_next_hop=way is flows)
+                elif entered.any():
                     yield self._place(way.take(entered), member[entered], by_next_hop=way is flows)
 
     def _members(self, flows: Flows) -> Iterator[Ints]:
         if flows.src.interface is None:
             yield from (entries[flows.exporter] for entries in self._entries)
             return
-        member = self._entries[0][flows.exporter]
+        member = self._entries[0].take(flows.exporter)
         if len(self._ports) > 1:
-            port = flows.exporter << 32 | flows.src.interface & 0xFFFFFFFF
+            port = flows.exporter << 32 | flows.src.interface.astype(np.uint32)
             index = np.searchsorted(self._ports, port)
             by_port = np.where(self._ports[index] == port, self._member_of_port[index], -1)
             member = np.where(self._filters[member], by_port, member)
@@ -98,7 +101,7 @@ class Cuts:
 
     def _place(self, flows: Flows, member: Ints, by_next_hop: bool) -> Placed:
         column = self.map.lookup(flows.dst, len(flows), by_next_hop=by_next_hop).astype(np.int64)
-        own_row, at_node = self._own_row[member], self._level == 0
+        own_row, at_node = self._own_row.take(member), self._level == 0
         # Whether all that a member is given here surely entered the network in its cut.
         entered_here = at_node & ~self._filters if flows.reverse_octets is None else np.zeros_like(at_node)
         if flows.src.interface is not None:
@@ -106,8 +109,8 @@ class Cuts:
         if (entered_here & at_node).all():
             return Placed(flows, member, own_row, column)
         src = self.map.lookup(flows.src, len(flows), by_next_hop=False)
-        row = self.row_at.take((self._level * self.columns)[member] + src)
-        outside = np.flatnonzero(self._top_of_row[row] != own_row)
+        row = self.row_at.take((self._level * self.columns).take(member) + src)
+        outside = np.flatnonzero(self._top_of_row.take(row) != own_row)
         src_unmapped = np.zeros(len(flows), bool)
         src, own_row, sure = src[outside], own_row[outside], entered_here[member[outside]]
         hidden = sure | (src == self.map.unmapped - 1)

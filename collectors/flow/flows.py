@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .batch import Floats, Ints, Mask
 
 Addresses = NDArray[Any]  # uint32 for IPv4, and S16 for IPv6
+Numbers = NDArray[np.integer]  # seldom needed, so left in the width and order of the wire
 
 
 class Scheme(IntFlag):
@@ -30,8 +31,8 @@ class Side:
 
     address: Addresses | None = None
     prefix_length: Ints | None = None  # where the router has aggregated addresses into prefixes
-    asn: Ints | None = None
-    interface: Ints | None = None  # by which the traffic entered or left the exporter
+    asn: Numbers | None = None
+    interface: Numbers | None = None  # by which the traffic entered or left the exporter
     next_hop4: Addresses | None = None  # BGP's; zero where there is none
     next_hop6: Addresses | None = None
 

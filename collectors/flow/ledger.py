@@ -42,14 +42,14 @@ class Ledger:
         octets: Floats,
         variance: Floats | None,
     ) -> None:
-        """Add the share of each record that lies in this interval. All of them overlap it."""
+        """Add the share of each record that lies in this interval."""
         if form not in self.layers:
             self.layers[form] = Layer(np.zeros(self.shape), np.zeros((self.members, TICKS + 1), np.int64))
         layer, length = self.layers[form], self.end_ms - self.start_ms
         first, after = start_ms - self.start_ms, end_ms - self.start_ms
         if first.min() < 0 or after.max() > length:
-            np.maximum(first, 0, out=first)
-            np.minimum(after, length, out=after)
+            first.clip(0, length, out=first)
+            after.clip(0, length, out=after)
             share = (after - first) / (end_ms - start_ms)
             octets, variance = octets * share, None if variance is None else variance * share
         np.add.at(layer.octets.reshape(-1), cell, octets)
@@ -58,8 +58,11 @@ class Ledger:
                 layer.variance = np.zeros(self.shape)
             np.add.at(layer.variance.reshape(-1), cell, variance)
         tick_ms, row, edges = length // TICKS, member * (TICKS + 1), layer.edges.reshape(-1)
-        edges += np.bincount(row + first // tick_ms, minlength=len(edges))
-        edges -= np.bincount(row + (after + (tick_ms - 1)) // tick_ms, minlength=len(edges))
+        after += tick_ms - 1
+        for ms, sign in ((first, 1), (after, -1)):
+            ms //= tick_ms
+            ms += row
+            edges += sign * np.bincount(ms, minlength=len(edges))
 
     def active(self) -> dict[Scheme, Mask]:
         """[members, TICKS] for each scheme."""

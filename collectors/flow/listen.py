@@ -24,9 +24,8 @@ from .batch import SLACK_OCTETS, Batch, Ints
 from .config import Address, Endpoint
 
 RECEIVE_BUFFER_OCTETS = 32 << 20
-MAX_QUEUED_OCTETS = 128 << 20
-BATCH_OCTETS = 2 << 20  # large enough to spread numpy's overhead, and small enough for the processor's cache
-BATCH_S = 0.1
+MAX_QUEUED_OCTETS = 192 << 20
+BATCH_OCTETS = 6 << 20  # large enough to spread numpy's overhead, and small enough for the processor's cache
 SLOTS, SLOT_OCTETS, NAME_OCTETS = 512, 65536 + 1600, 28  # slots a power of two apart would share cache lines
 SO_MEMINFO, SK_MEMINFO_DROPS = 55, 8  # from Linux's asm-generic/socket.h and sock_diag.h
 # struct mmsghdr and struct iovec, from recvmmsg(2)
@@ -87,16 +86,17 @@ class Listener:
         counts = [own.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 64) for own in self._sockets if self._recvmmsg]
         return self._overflow + sum(struct.unpack_from("I", info, 4 * SK_MEMINFO_DROPS)[0] for info in counts)
 
-    def run(self, stop: threading.Event) -> None:
-        pause_s = min(0.005, self.buffer_octets / 1e9)  # in which 1 GB/s would fill the buffer
+    def run(self, batch_s: float, stop: threading.Event) -> None:
+        pause_s = min(0.02, self.buffer_octets / 6e8)  # in which 250,000 datagrams a second would fill the buffer
         while not stop.is_set():
-            chunks, octets, deadline = list[Chunk](), 0, time.monotonic() + BATCH_S
+            # Handing over at round times means that no batch runs past the close of an interval.
+            chunks, octets, deadline = list[Chunk](), 0, time.monotonic() + batch_s - time.time() % batch_s
             while octets < BATCH_OCTETS and (left_s := deadline - time.monotonic()) > 0:
                 ready = [self._read(own) for own in select.select(self._sockets, [], [], left_s)[0]]
                 chunks += [chunk for chunk in ready if chunk.names]
                 octets += sum(chunk.payloads.size + 64 * len(chunk.names) for chunk in ready)
                 if ready and all(len(chunk.names) < SLOTS for chunk in ready):
-                    time.sleep(pause_s)  # waking for every datagram would cost more than decoding it
+                    time.sleep(min(pause_s, left_s))  # waking for every datagram would cost more than decoding it
             try:
                 self.received.put_nowait(Received(time.time_ns() // 1_000_000, chunks))
             except queue.Full:
@@ -131,11 +131,14 @@ def _row_addresses(array: NDArray[np.generic]) -> NDArray[np.uintp]:
 
 
 @contextmanager
-def listening(endpoints: Sequence[Endpoint]) -> Iterator[Listener]:
+def listening(endpoints: Sequence[Endpoint], batch_s: float) -> Iterator[Listener]:
+    """What is received is handed over at least every `batch_s`."""
+    # After freeing a block this large, glibc stops handing each batch's memory back only to fault it in again.
+    np.empty(30 << 20, np.uint8)
     with ExitStack() as stack:
         listener = Listener([stack.enter_context(_open(endpoint, endpoints)) for endpoint in endpoints])
         stop = threading.Event()
-        thread = threading.Thread(target=listener.run, args=(stop,), name="flow-listener", daemon=True)
+        thread = threading.Thread(target=listener.run, args=(batch_s, stop), name="flow-listener", daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(stop.set)

@@ -57,8 +57,9 @@ class AddressMap:
         else:
             ends = self._spanning(side.address, side.prefix_length)
         if side.asn is not None and len(self._asns) > 1 and len(left := np.flatnonzero(ends >= anywhere)):
-            index = np.searchsorted(self._asns, side.asn[left])
-            found = self._asns[index] == side.asn[left]
+            asns = side.asn[left].astype(np.int64)
+            index = np.searchsorted(self._asns, asns)
+            found = self._asns[index] == asns
             ends[left[found]] = self._as_ends[index[found]]
         for hop in hops if by_next_hop and self._network.next_hops else ():
             by_hop = self._next_hop(hop)

@@ -67,9 +67,11 @@ class Meter:
         for start in range(max(earliest - earliest % interval_ms, self.oldest_ms), latest, interval_ms):
             end, columns = start + interval_ms, [placed.member, cell, start_ms, end_ms, octets, variance]
             if earliest < start or latest > end:
-                if not len(which := np.flatnonzero((start_ms < end) & (end_ms > start))):
+                if not (inside := (start_ms < end) & (end_ms > start)).any():
                     continue
-                columns = [None if column is None else column[which] for column in columns]
+                if np.count_nonzero(inside) < len(inside) / 2:  # else picking them out costs more than it saves
+                    which = np.flatnonzero(inside)
+                    columns = [None if column is None else column.take(which) for column in columns]
             if start not in self._open:
                 self._open[start] = Ledger(start, end, self._members, (cuts.rows + 1, cuts.columns))
             self._open[start].add((flows.scheme, flows.ip_version), *columns)  # type: ignore[arg-type]

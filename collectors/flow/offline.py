@@ -16,7 +16,7 @@ from .config import Address
 from .decode import Decoder
 from .decode.state import dump_state, restore_state
 from .faults import Fault, Faults
-from .flows import Addresses, Flows, Side, address_of, is_set
+from .flows import Addresses, Flows, Numbers, Side, address_of, is_set
 from .pcap import Datagram, read_datagrams
 from .pipeline import Pipeline
 
@@ -130,7 +130,7 @@ def record_rows(path: Path) -> Iterator[Sequence[Any]]:
 def _columns(flows: Flows, names: Sequence[str]) -> list[Sequence[Any]]:
     blank = [""] * len(flows)
 
-    def numbers(column: Floats | Ints | None) -> Sequence[Any]:
+    def numbers(column: Floats | Numbers | None) -> Sequence[Any]:
         return blank if column is None else [int(number) for number in column.tolist()]
 
     def addresses(side: Side) -> Sequence[str]:

@@ -11,6 +11,7 @@ from ..config import MAX_EXPORTERS, Address
 from ..faults import Fault, Faults
 from ..flows import Flows
 from .exporter import IPFIX, SFLOW, V5, V9, Exporter, Held, Stream
+from .sequences import follow, without_repeats
 from .sflow import agent_end, decode_sflow
 from .templated import TemplatedBatch
 from .times import MAX_SKEW_MS
@@ -43,8 +44,7 @@ class Decoder:
 
     def decode(self, batch: Batch, senders: Sequence[tuple[Address, int]]) -> Iterator[Flows]:
         """The records in a batch. `batch.source` indexes `senders`, which are addresses and ports."""
-        exporters = [self._exporter(address) for address, _ in senders]
-        known = np.array([exporter is not None for exporter in exporters], bool)[batch.source]
+        known = np.array([self._exporter(address) is not None for address, _ in senders], bool)[batch.source]
         for source, times in zip(*np.unique(batch.source[~known], return_counts=True), strict=True):
             self.faults.count(Fault.STRANGER, self._stranger(senders[source][0]), int(times))
         versions, readable = batch.u16(batch.start), np.zeros(len(batch), bool)
@@ -89,7 +89,7 @@ class Decoder:
         keys, source = np.unique(batch.source << 32 | _domains(version, batch), return_inverse=True)
         ends = ((senders[key >> 32], key & 0xFFFFFFFF) for key in keys.tolist())
         streams = [self.exporters[address].stream(version, domain, port) for (address, port), domain in ends]
-        batch = _without_repeats(version, replace(batch, source=source), streams)
+        batch = without_repeats(replace(batch, source=source), streams, _sequences(version, batch))
         if not len(batch):
             return
         counts, optional = np.ones(len(batch), np.int64), np.zeros(len(batch), np.int64)
@@ -104,7 +104,7 @@ class Decoder:
             if version == IPFIX:
                 optional = decoding.options_records
                 counts = np.where(decoding.unread, -1, decoding.records + optional)
-        _follow(batch, streams, _sequences(version, batch), counts, optional)
+        follow(batch, streams, _sequences(version, batch), counts, optional)
         if version != SFLOW:
             self._report_skew(batch, streams, batch.u32(batch.start + LAYOUTS[version][2]))
 
@@ -155,27 +155,3 @@ def _domains(version: int, batch: Batch) -> Ints:
 
 def _sequences(version: int, batch: Batch) -> Ints:
     return batch.u32(agent_end(batch) + 4 if version == SFLOW else batch.start + LAYOUTS[version][0])
-
-
-def _without_repeats(version: int, batch: Batch, streams: Sequence[Stream]) -> Batch:
-    """Leave out a datagram that is the one before it again, as a mirror port or a capture on `any` can give."""
-    sequences, sizes = _sequences(version, batch), batch.stop - batch.start
-    samples = [batch.gather("<i8", batch.start + (sizes - 8) * step // 5) * (2 * step + 1) for step in range(6)]
-    fingerprints = np.where(sequences > 0, np.sum(samples, axis=0) + (sizes << 32) + sequences, 0)
-    fresh = np.ones(len(batch), bool)
-    for index, (source, fingerprint) in enumerate(zip(batch.source.tolist(), fingerprints.tolist(), strict=True)):
-        stream = streams[source]
-        if fingerprint == stream.fingerprint and fingerprint:
-            fresh[index] = False
-            stream.exporter.fault(Fault.DUPLICATE)
-        stream.fingerprint = fingerprint
-    return batch.take(fresh)
-
-
-def _follow(batch: Batch, streams: Sequence[Stream], sequences: Ints, counts: Ints, optional: Ints) -> None:
-    """Look for loss. v5 numbers its flows, v9 and sFlow their datagrams, and IPFIX its records."""
-    for stream, datagrams in zip(streams, np.bincount(batch.source, minlength=len(streams)).tolist(), strict=True):
-        stream.exporter.received += datagrams
-    columns = (column.tolist() for column in (batch.source, sequences, counts, optional))
-    for source, sequence, count, options_records in zip(*columns, strict=True):
-        streams[source].advance(sequence, count, options_records)

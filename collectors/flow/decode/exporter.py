@@ -95,9 +95,6 @@ class Stream:
         self.exporter.lost += self.sequence >= 0  # stray bytes that resemble a header are no loss of export
 
     def advance(self, sequence: int, count: int, optional: int) -> None:
-        if sequence == self.sequence + count and count == self.count >= 0:  # the common case, kept quick
-            self.sequence, self.optional = sequence, optional
-            return
         step = (sequence - self.sequence + 2**31) % 2**32 - 2**31
         if self.sequence < 0 or sequence == self.sequence == 0:
             pass  # the first datagram, or an exporter that numbers none

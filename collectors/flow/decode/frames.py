@@ -22,8 +22,9 @@ class Packets:
 
 def read_headers(batch: Batch, start: Ints, stop: Ints, first: Ints | int) -> Packets:
     """Step over Ethernet, VLAN, MPLS and PPPoE headers. `first` is the EtherType of what lies at `start`."""
-    at, kind = start.copy(), np.broadcast_to(first, start.shape).copy()
-    going = np.arange(len(at))
+    ethernet = np.broadcast_to(first == ETHERNET, start.shape)
+    at, kind = start + 14 * ethernet, np.where(ethernet, batch.u16(start + 12), first)
+    going = np.flatnonzero((kind != IPV4) & (kind != IPV6))
     for _ in range(MAX_HEADERS):
         going = going[(kind[going] != IPV4) & (kind[going] != IPV6) & (kind[going] != 0) & (at[going] < stop[going])]
         if not len(going):
@@ -35,15 +36,12 @@ def read_headers(batch: Batch, start: Ints, stop: Ints, first: Ints | int) -> Pa
 
 
 def _next_header(batch: Batch, kind: Ints, at: Ints) -> tuple[Ints, Ints]:
-    ethernet = kind == ETHERNET
-    if ethernet.all():
-        return batch.u16(at + 12), at + 14
     tag, label, pppoe = np.isin(kind, VLAN_TAGS), np.isin(kind, (MPLS, MPLS_MULTICAST)), kind == PPPOE
-    after = at + 14 * ethernet + 4 * (tag | label) + 8 * pppoe
+    after = at + 4 * (tag | label) + 8 * pppoe
     version = batch.u8(after) >> 4  # all that says what follows the last MPLS label
     ip = IPV4 * (version == 4) + IPV6 * (version == 6)
     more_labels = label & (batch.u8(at + 2) & 1 == 0)
-    return np.select([ethernet | tag, more_labels, label | pppoe], [batch.u16(after - 2), MPLS, ip]), after
+    return np.select([tag, more_labels, label | pppoe], [batch.u16(after - 2), MPLS, ip]), after
 
 
 def flows_of_packets(batch: Batch, packets: Packets, flows: Flows) -> Iterator[Flows]:
@@ -53,7 +51,7 @@ def flows_of_packets(batch: Batch, packets: Packets, flows: Flows) -> Iterator[F
         which = packets.ip_version == ip_version
         if which.any():
             part, at = flows.take(which), packets.src_at[which]
-            src, dst = (batch.gather(wire, place).astype(native) for place in (at, at + width))
+            src, dst = batch.gather(f"V{2 * width}", at).view(wire).reshape(-1, 2).T.astype(native, order="C")
             yield replace(
                 part, ip_version=ip_version, src=replace(part.src, address=src), dst=replace(part.dst, address=dst)
             )

@@ -30,10 +30,10 @@ def has_ends(table: Table) -> bool:
 def read_columns(table: Table, exporter: Ints, rate: Floats, start_ms: Ints, end_ms: Ints) -> Flows:
     """All of the records but their addresses, which `by_ip_version` adds."""
     octets, direction, status = table.floats(*OCTETS), table.unsigned(ie.DIRECTION), table.ints(ie.FORWARDING_STATUS)
-    src = Side(asn=table.ints(ie.SRC_AS), interface=table.ints(ie.INGRESS_INTERFACE, ie.INGRESS_PHYSICAL))
+    src = Side(asn=table.unsigned(ie.SRC_AS), interface=table.unsigned(ie.INGRESS_INTERFACE, ie.INGRESS_PHYSICAL))
     dst = Side(
-        asn=table.ints(ie.DST_AS),
-        interface=table.ints(ie.EGRESS_INTERFACE, ie.EGRESS_PHYSICAL),
+        asn=table.unsigned(ie.DST_AS),
+        interface=table.unsigned(ie.EGRESS_INTERFACE, ie.EGRESS_PHYSICAL),
         next_hop4=table.addresses(4, *HOPS_V4),
         next_hop6=table.addresses(6, *HOPS_V6),
     )

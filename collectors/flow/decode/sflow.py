@@ -13,8 +13,8 @@ from .frames import ETHERNET, IPV4, IPV6, MPLS, Packets, flows_of_packets, read_
 
 FLOW_SAMPLE, EXPANDED_FLOW_SAMPLE = 1, 3
 RAW_HEADER, SAMPLED_IPV4, SAMPLED_IPV6, GATEWAY = 1, 3, 4, 1003
-HEADER_PROTOCOLS = {1: ETHERNET, 11: IPV4, 12: IPV6, 13: MPLS}
-DISCARDED = 1  # the format of an output interface
+HEADER_PROTOCOLS = np.array([{1: ETHERNET, 11: IPV4, 12: IPV6, 13: MPLS}.get(number, 0) for number in range(15)])
+DISCARDED, INDEX = 1, 0x3FFFFFFF  # a format of an output interface, and the bits beside the format
 MAX_ITEMS = 1024  # samples in a datagram, or records in a sample
 MAX_PATH_SEGMENTS = 8
 
@@ -29,12 +29,15 @@ class Items:
     stop: Ints
 
     def take(self, which: Ints | Mask) -> "Items":
+        if which.dtype == bool and which.all():
+            return self
         return Items(self.parent[which], self.format[which], self.start[which], self.stop[which])
 
     def first(self, format: int, min_octets: int) -> "Items":
         """For each parent, its first item of a format."""
-        found = np.flatnonzero((self.format == format) & (self.stop - self.start >= min_octets))
-        return self.take(found[np.diff(self.parent[found], prepend=-1) != 0])
+        found = self.take(self.format == format)
+        found = found.take(found.stop - found.start >= min_octets)
+        return found.take(np.diff(found.parent, prepend=-1) != 0)
 
 
 def agent_end(batch: Batch) -> Ints:
@@ -44,27 +47,29 @@ def agent_end(batch: Batch) -> Ints:
 
 
 def _address_octets(kind: Ints) -> Ints:
-    return np.select([kind == 1, kind == 2], [4, 16])
+    return np.array([0, 4, 16, 0]).take(kind, mode="clip")
 
 
 def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
     samples, broken = _walk(batch, agent_end(batch) + 12, batch.stop)
     samples = samples.take((samples.format == FLOW_SAMPLE) | (samples.format == EXPANDED_FLOW_SAMPLE))
     wide = samples.format == EXPANDED_FLOW_SAMPLE
-    records, cut_short = _walk(batch, samples.start + np.where(wide, 40, 28), samples.stop)
+    records, cut_short = _walk(batch, samples.start + 28 + 12 * wide, samples.stop)
     broken[samples.parent[cut_short]] = True
     for source in batch.source[broken].tolist():
         streams[source].malformed()
 
-    at, source, arrival_ms = samples.start + 4 * wide, batch.source[samples.parent], batch.arrival_ms[samples.parent]
-    port = np.where(wide, batch.u32(at + 4), batch.u32(at + 4) & 0xFFFFFF)
-    ingress = np.where(wide, batch.u32(at + 24), batch.u32(at + 20) & 0x3FFFFFFF)
-    output = batch.u32(at + 24 + 8 * wide)
-    output_format, output = (
-        np.where(wide, batch.u32(at + 28), output >> 30),
-        np.where(wide, output, output & 0x3FFFFFFF),
+    source, arrival_ms = batch.source[samples.parent], batch.arrival_ms[samples.parent]
+    port, rate, _, drops, ingress, output = batch.words(samples.start + 4 + 4 * wide, 6)
+    port, ingress, output_format, output = (
+        np.where(wide, port, port & 0xFFFFFF),
+        ingress & INDEX,
+        output >> 30,
+        output & INDEX,
     )
-    _count_agent_drops(streams, source, port, np.where(cut_short, 0, batch.u32(at + 16)), len(at) / len(batch))
+    if wide.any():
+        ingress[wide], output_format[wide], output[wide] = batch.words(samples.start[wide] + 28, 3)
+    _count_agent_drops(streams, source, port, drops * ~cut_short, len(source) / len(batch))
     override = np.array([stream.exporter.sampling_rate or 0.0 for stream in streams])[source]
     flows = Flows(
         scheme=Scheme.PACKETS,
@@ -72,8 +77,8 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
         exporter=np.array([stream.exporter.index for stream in streams])[source],
         src=Side(interface=ingress),
         dst=Side(interface=np.where(output_format == 0, output, 0)),
-        octets=np.zeros(len(at)),
-        sampling_rate=np.where(override > 0, override, np.maximum(batch.u32(at + 8), 1)),
+        octets=np.zeros(len(source)),
+        sampling_rate=np.where(override > 0, override, np.maximum(rate, 1)),
         start_ms=arrival_ms,
         end_ms=arrival_ms + 1,
         egress=(port != 0) & (port != ingress) & ((port == output) | (output_format > DISCARDED)),
@@ -81,7 +86,7 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
     )
     if len((gateways := records.first(GATEWAY, 20)).parent):
         flows = _with_bgp(batch, gateways, flows)
-    yield from flows_of_packets(batch, _packets(batch, records, len(at)), flows)
+    yield from flows_of_packets(batch, _packets(batch, records, len(source)), flows)
 
 
 def _walk(batch: Batch, count_at: Ints, stop: Ints) -> tuple[Items, Mask]:
@@ -89,43 +94,41 @@ def _walk(batch: Batch, count_at: Ints, stop: Ints) -> tuple[Items, Mask]:
     broken = count_at + 4 > stop
     left = np.where(broken, 0, batch.u32(count_at))
     parent = np.flatnonzero(left)
-    at, found = count_at[parent] + 4, [np.empty((3, 0), np.int64)]
+    at, found = count_at[parent] + 4, [np.empty((4, 0), np.int64)]
     for index in range(1, MAX_ITEMS + 1):
         if not len(parent):
             break
-        end = at + 8 + batch.u32(at + 4)
+        format, length = batch.words(at, 2)
+        end = at + 8 + length
         if not (whole := end <= stop[parent]).all():
             broken[parent[~whole]] = True
-            parent, at, end = parent[whole], at[whole], end[whole]
-        found.append(np.stack([parent, at, end]))
+            parent, format, at, end = parent[whole], format[whole], at[whole], end[whole]
+        found.append(np.stack([parent, format, at + 8, end]))
         more = left[parent] > index
-        parent, at = parent[more], (end + (at - end) % 4)[more]
+        parent, at = parent[more], (end + (at - end & 3))[more]
     broken[parent] = True
     items = np.hstack(found)
-    parent, at, end = items[:, np.argsort(items[0], kind="stable")]
-    return Items(parent, batch.u32(at), at + 8, end), broken
+    return Items(*items.take(np.argsort(items[0], kind="stable"), axis=1)), broken
 
 
 def _packets(batch: Batch, records: Items, samples: int) -> Packets:
     """One packet for each sample: from its raw header if that can be read, and else from the agent's summary."""
-    ip_version, src_at, octets = np.zeros((3, samples), np.int64)
+    raw = records.first(RAW_HEADER, 16)
+    protocol, frame_octets, stripped, header_octets = batch.words(raw.start, 4)
+    start, first = raw.start + 16, HEADER_PROTOCOLS.take(protocol, mode="clip")
+    read = read_headers(batch, start, np.minimum(raw.stop, start + header_octets), first)
+    if not read.octets.all():  # a host that leaves segmentation to its network card may leave the IP length zero
+        by_frame = np.maximum(frame_octets - stripped - (read.src_at - 12 - start), 0)
+        read = replace(read, octets=np.where(read.octets == 0, by_frame, read.octets))
+    if len(raw.parent) == samples and read.ip_version.all():
+        return read
+    packets = np.zeros((3, samples), np.int64)
     for format, version, size in ((SAMPLED_IPV4, 4, 16), (SAMPLED_IPV6, 6, 40)):
         found = records.first(format, size)
-        ip_version[found.parent], src_at[found.parent] = version, found.start + 8
-        octets[found.parent] = batch.u32(found.start)
-    raw = records.first(RAW_HEADER, 16)
-    protocol = batch.u32(raw.start)
-    kind = np.select([protocol == number for number in HEADER_PROTOCOLS], list(HEADER_PROTOCOLS.values()))
-    start = raw.start + 16
-    read = read_headers(batch, start, np.minimum(raw.stop, start + batch.u32(raw.start + 12)), kind)
-    # A host that leaves segmentation to its network card may leave the IP length zero.
-    behind = read.src_at - np.where(read.ip_version == 6, 8, 12) - start
-    by_frame = np.maximum(batch.u32(raw.start + 4) - batch.u32(raw.start + 8) - behind, 0)
+        packets[0, found.parent], packets[1:, found.parent] = version, (found.start + 8, batch.u32(found.start))
     good = read.ip_version != 0
-    sample = raw.parent[good]
-    ip_version[sample], src_at[sample] = read.ip_version[good], read.src_at[good]
-    octets[sample] = np.where(read.octets == 0, by_frame, read.octets)[good]
-    return Packets(ip_version, src_at, octets)
+    packets[:, raw.parent[good]] = read.ip_version[good], read.src_at[good], read.octets[good]
+    return Packets(*packets)
 
 
 def _with_bgp(batch: Batch, gateways: Items, flows: Flows) -> Flows:

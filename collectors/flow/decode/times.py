@@ -10,7 +10,7 @@ from .templates import Table
 
 MAX_SKEW_MS = 5000  # a header's time is in whole seconds, and a datagram may wait in a queue
 MAX_AGE_MS = 3_600_000
-MAX_DURATION_MS = 2**31
+MAX_DURATION_MS = 2**31 - 1
 NTP_TO_UNIX_S = 2_208_988_800
 
 
@@ -20,7 +20,7 @@ class Clocks:
 
     export_ms: Ints
     arrival_ms: Ints
-    uptime_ms: Ints | None  # at export; negative where it is unknown
+    uptime_ms: Ints  # at export; negative where it is unknown
 
     @property
     def skew_ms(self) -> Ints:
@@ -42,10 +42,14 @@ def spans(table: Table, clocks: Clocks, counts: Ints) -> tuple[Ints, Ints]:
             end = np.zeros(len(table), np.int64)
             start = duration if start is None else start
     duration = np.ones(len(table), np.int64) if start is None else start - end
-    duration[(duration < 1) | (duration > MAX_DURATION_MS)] = 1
-    end[(end < -MAX_SKEW_MS) | (end > MAX_AGE_MS)] = 0  # times that are unset or absurd
-    end_ms = np.repeat(clocks.export_ms + clocks.skew_ms, counts) - end
-    end_ms += duration == 1  # a moment on the boundary belongs to the interval that begins there
+    if end.min() < -MAX_SKEW_MS or end.max() > MAX_AGE_MS:  # times that are unset or absurd
+        end[(end < -MAX_SKEW_MS) | (end > MAX_AGE_MS)] = 0
+    end_ms = np.repeat(clocks.export_ms + clocks.skew_ms, counts)
+    end_ms -= end
+    if duration.min() < 1 or duration.max() > MAX_DURATION_MS:
+        moment = (duration < 1) | (duration > MAX_DURATION_MS)
+        duration[moment] = 1
+        end_ms += moment  # a moment on a boundary belongs to the interval that begins there
     return end_ms - duration, end_ms
 
 
@@ -75,20 +79,14 @@ def _absolute(table: Table, milliseconds: int, seconds: int, *ntp: int) -> Ints 
 
 
 def _ages_by_uptime(table: Table, clocks: Clocks, counts: Ints) -> tuple[Ints | None, Ints] | None:
-    first, last = table.ints(ie.START_UPTIME), table.ints(ie.END_UPTIME)
+    """Uptimes wrap after 49.7 days, so their differences are signed 32-bit numbers."""
+    first, last = table.unsigned(ie.START_UPTIME), table.unsigned(ie.END_UPTIME)
     if last is None:
         return None
+    now = last = last.astype(np.int32)
     if (boot := table.ints(ie.BOOT_MS)) is not None:
-        now = np.repeat(clocks.export_ms, counts) - boot
-    elif clocks.uptime_ms is not None:
-        now = np.repeat(clocks.uptime_ms, counts)
-        if (clocks.uptime_ms < 0).any():
-            now = np.where(now < 0, last, now)
-    else:
-        now = last
-    return None if first is None else _wrapped(now - first), _wrapped(now - last)
-
-
-def _wrapped(difference: Ints) -> Ints:
-    """Uptimes wrap after 49.7 days, so differences are signed 32-bit numbers."""
-    return difference.astype(np.int32).astype(np.int64)
+        now = (np.repeat(clocks.export_ms, counts) - boot).astype(np.int32)
+    elif (known := clocks.uptime_ms >= 0).any():
+        now = np.repeat(clocks.uptime_ms.astype(np.int32), counts)
+        now = now if known.all() else np.where(np.repeat(known, counts), now, last)
+    return None if first is None else now - first.astype(np.int32), now - last
