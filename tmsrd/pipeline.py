@@ -25,6 +25,11 @@ log = logging.getLogger(__name__)
 
 BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
 CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
+WHY_SAMPLE = {
+    "never": "there has been none, so the estimates are rough. If none will come, set estimator.samples.expected: false",
+    "stale": "the last one of some rows is older than estimator.samples.stale_after",
+    "error_jump": "the last one showed twice the usual error, so the traffic has changed",
+}
 
 
 class Pipeline:
@@ -35,6 +40,7 @@ class Pipeline:
         self._runtime = choose_runtime(settings.device)
         self._history = History(site.network, site.interval_s, self._runtime.device)
         self._attendance = Attendance(site.network, site.interval_s)
+        self._wanted: str | None = None
         self.adopt(model)
 
     def adopt(self, model: Model | None) -> None:
@@ -125,13 +131,17 @@ class Pipeline:
             tm, low, high = np.where(error == 0, value.astype(np.float32), matrices).reshape(3, *square)
             age_s = None if memory.newest is None else evidence.start - memory.newest
             row_age_s, rows = row_lag_s + (age_s or 0), tm.sum(1, dtype=np.float64)
+            wanted = self._sample_wanted(age_s, row_age_s, trust)
+            if wanted and wanted != self._wanted:
+                log.warning("It is time for a new fine sample: %s.", WHY_SAMPLE[wanted])
+            self._wanted = wanted
             summary = Summary(
                 total_bps=float(rows.sum()),
                 estimator=leader,
                 model_id=self._ids.get(leader),
                 recent_error=trust.error,
                 sample_age_s=age_s,
-                sample_wanted=self._sample_wanted(age_s, row_age_s, trust),
+                sample_wanted=wanted,
                 validated_share=float(rows[validated].sum() / rows.sum() if rows.any() else validated.mean()),
                 bands_calibrated=trust.calibrated,
                 readings_share=self._attendance.share(evidence),

@@ -19,7 +19,7 @@ def _metrics(network: Network, down: Collection[int]) -> NDArray[np.float64]:
 def distances(network: Network, down: Collection[int] = ()) -> NDArray[np.float64]:
     """[R, R]: the length of the shortest path between routers, without the links that are `down`."""
     graph = sparse.csr_array((_metrics(network, down), network.link_ends.T), shape=(len(network.routers),) * 2)
-    return np.asarray(dijkstra(graph.astype(np.float64)))
+    return np.asarray(dijkstra(graph))  # type: ignore[arg-type]
 
 
 def link_shares(network: Network, down: Collection[int] = ()) -> sparse.csr_array:

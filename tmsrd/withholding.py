@@ -48,5 +48,5 @@ def add_sums(readings: Readings, evidence: Evidence, inputs: Collection[str]) ->
         ]
     if "links" in inputs:
         loads = _link_shares(network, evidence.down) @ np.where(network.possible.ravel(), evidence.pairs[0], 0)
-        parts.append(Readings.of(start, *network.link_ends.T, loads, kind=Kind.LINK))
+        parts.append(Readings.of(start, network.link_ends[:, 0], network.link_ends[:, 1], loads, kind=Kind.LINK))
     return Readings.join([*parts, readings])

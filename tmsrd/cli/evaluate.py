@@ -117,8 +117,8 @@ def _estimator_table(results: dict[str, "Metrics"]) -> Table:
         "Estimator", "NMAE", "Error per\npair, bit/s", "NMAE of\ntop 10%", "In 90%\nband", "MAE", "SSIM", "PSNR,\ndB"
     )
     for name, m in results.items():
-        figures = f"{m.nmae:.3f} {m.mae_bps:,.0f} {m.largest_nmae:.3f} {m.coverage:.0%} {m.mae:.4f} {m.ssim:.3f} {m.psnr_db:.1f}"
-        table.add_row(name, *figures.split())
+        figures = f"{m.nmae:.3f} {m.mae_bps:,.0f} {m.largest_nmae:.3f} {m.coverage:.0%}"
+        table.add_row(name, *figures.split(), f"{m.mae:.4f}", f"{m.ssim:.3f}", f"{m.psnr_db:.1f}")
     return table
 
 

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
         """[B, K, 2 * N + G * G] to [B, K, 3, P]: the values of each pair's row, column and block."""
         pair = torch.arange(self.nodes**2, device=coarse.device).expand_as(self.block)
         index = torch.cat([pair // self.nodes, self.nodes + pair % self.nodes, 2 * self.nodes + self.block], 1)
-        return coarse.gather(2, index[:, None].expand(*coarse.shape[:2], -1)).unflatten(2, (3, -1))
+        return coarse.gather(2, index[:, None].expand(*coarse.shape[:2], -1)).view(*coarse.shape[:2], 3, -1)
 
     def coarse(self, x: Tensor) -> Tensor:
         """[B, K, P] to [B, K, 2 * N + G * G]: the sums that the pairs give."""

@@ -52,7 +52,7 @@ class Stepper:
     def _step(self, *batch: Any) -> Tensor:
         self._adam.zero_grad()
         loss = self._loss(*batch)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if self._clip:
             for weight in self._weights:  # one bad example must not poison the weights
                 if weight.grad is not None:

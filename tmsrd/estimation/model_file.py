@@ -69,7 +69,7 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path) -> Model:
     try:
-        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {})["tmsrd"])
             tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 - not a dict
         if facts["format"] > FORMAT:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tmsrd.estimation.sums import Matrix
 
-# Readings are redundant (rows and columns have one total), so the system is singular without this share of its diagonal.
+# Readings are redundant (rows and columns have one total), so the system needs this share of its diagonal added.
 DAMPING = 1e-4
 MAX_ITERATIONS = 40
 TOLERANCE = 1e-2  # each step of the fit corrects the last one's leftover, so no solve need be exact

@@ -40,7 +40,7 @@ class Sums(NamedTuple):
 
     def split(self, readings: Tensor) -> tuple[Tensor, ...]:
         """[..., M] as one part for each family, and a last one for the links."""
-        return readings.split([*(family.entries.shape[-2] for family in self.families), self.links], dim=-1)
+        return readings.split_with_sizes([*(family.entries.shape[-2] for family in self.families), self.links], dim=-1)
 
 
 def _sparse_product(matrix: Tensor, vectors: Tensor) -> Tensor:

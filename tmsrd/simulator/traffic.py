@@ -139,7 +139,7 @@ class Traffic:
         return self._between(0.002, 0.05) * size.sqrt()[..., None] * flows
 
     def _pulses(self, odds: Tensor, count: float, height: Callable[[Tensor], Tensor], lasting: Tensor) -> Tensor:
-        """[*odds.shape, T]: about `count` rectangular pulses, on series picked by `odds`, of typical length `lasting`."""
+        """[*odds.shape, T]: about `count` pulses, on series picked by `odds`, of typical length `lasting`."""
         number = int(self.rng.poisson(count))
         steps = torch.zeros(odds.numel(), self.length + 1, device=self.device, dtype=torch.float64)
         if number:

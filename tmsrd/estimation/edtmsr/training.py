@@ -19,6 +19,7 @@ from tmsrd.network import Network
 BATCH = 16
 STEPS = 6000
 UNIT = 1.0  # of the mean pair: log1p is linear below this, so that small pairs don't take over the loss
+RECENCY = 0.0
 CHECKED = 512  # validation samples, at most
 
 
@@ -33,7 +34,7 @@ class Images:
     def loss(self, network: Edtmsr, runtime: Runtime, index: Tensor) -> Tensor:
         """The L1 loss on the samples at `index`."""
         with runtime.autocast():
-            output = network(self.low[index])
+            output: Tensor = network(self.low[index])
         mask = self.mask[index]
         return ((output.float() - self.fine[index]).abs() * mask).sum() / mask.sum()
 
@@ -86,10 +87,11 @@ def _train(
     split = len(images.low) - held_out
     later = torch.arange(split, len(images.low), -(-held_out // CHECKED), device=runtime.device)
     loss = partial(images.loss, model, runtime)
+    odds = torch.linspace(-RECENCY, 0, split, device=runtime.device).exp()
 
     def batches() -> Iterator[Batch]:
         while True:
-            for index in torch.randint(split, (1000, BATCH), device=runtime.device):
+            for index in torch.multinomial(odds, 1000 * BATCH, replacement=True).view(-1, BATCH):
                 yield (index,)
 
     def validate() -> float:

@@ -106,7 +106,7 @@ class Draw:
         return self._uniform() < odds
 
     def _between(self, low: float, high: float) -> Tensor:
-        return low * (high / low) ** self._uniform()
+        return low * (math.log(high / low) * self._uniform()).exp()
 
     def _samples(self) -> tuple[Samples, Tensor]:
         pool, nodes = self.pool, self.pool.nodes
@@ -146,7 +146,7 @@ class Draw:
         no_totals, no_blocks = (0.1, 0.55) if self.mix.links else (0.27, 0.85)
         column = torch.arange(width, device=self.pool.device)
         absent = torch.where(column < 2 * self.pool.nodes, kind < no_totals, kind > no_blocks)
-        absent = absent | ((column >= 2 * self.pool.nodes) & self._chance(0.04 if self.mix.links else 0))
+        absent = absent | ((column >= 2 * self.pool.nodes) & self._chance(0.04 * self.mix.links))
         absent = absent | (self._uniform(1, width) < 0.6 * self._uniform() * self._chance(0.06))
         started = torch.where(self._chance(0.1), self._between(0.5, WINDOW), WINDOW)
         return self._as_read(exact).masked_fill(absent | (lag[:, None] > started), torch.nan)
