@@ -122,6 +122,15 @@ def cpu_s(pid):
     return sum(int(ticks) for member in family for ticks in stats[member][11:15]) / 100
 
 
+def settle(pid):
+    """Wait until a receiver has started up, or worked off its backlog."""
+    for _ in range(60):
+        before = cpu_s(pid)
+        time.sleep(1)
+        if cpu_s(pid) - before < 0.1:
+            return
+
+
 def socket_drops():
     """None until something listens on the port."""
     lines = [line.split() for line in Path("/proc/net/udp").read_text().splitlines()]
@@ -137,10 +146,7 @@ def running(command, folder):
                 if process.poll() is not None or time.time() > deadline:
                     sys.exit(f"{command[0]} did not start:\n{(folder / 'log').read_text()}")
                 time.sleep(0.1)
-            before = -1
-            while (used := cpu_s(process.pid)) - before > 0.1 and time.time() < deadline:  # until start-up is over
-                before = used
-                time.sleep(1)
+            settle(process.pid)
             yield process
         finally:
             process.send_signal(signal.SIGINT)
@@ -152,7 +158,7 @@ def measure(process, traffic, seconds):
     time.sleep(start - time.time())
     before = cpu_s(process.pid)
     behind_s = traffic.send(start, seconds)
-    time.sleep(0.3)
+    settle(process.pid)
     return traffic.per_s * seconds / (cpu_s(process.pid) - before), start + 1, socket_drops(), behind_s
 
 
@@ -198,7 +204,7 @@ def compare(name):
         theirs, counted, their_drops = run_pmacct(traffic, Path(folder), 2 * INTERVAL_S)
     print(
         f"{name:8} tmsrd {ours / 1e6:.2f} M/s (matrix error {error:.1e}, {drops} dropped)   "
-        f"pmacct {theirs / 1e6:.2f} M/s ({counted:.1%} of octets counted, {their_drops} dropped)   {ours / theirs:.1f}x",
+        f"pmacct {theirs / 1e6:.2f} M/s ({counted:.1%} counted, {their_drops} dropped)   {ours / theirs:.1f}x",
         flush=True,
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tmsrd.components import Channel, EdgePort, Site
-from tmsrd.errors import ConfigError, TmsrdError
+from tmsrd.errors import TmsrdError
 from tmsrd.network import ANY
 from tmsrd.readings import Readings
 
@@ -38,8 +38,6 @@ class FlowCollector:
         index = {address: number for number, address in enumerate(dict.fromkeys(e.address for e in config.exporters))}
         members = [Member(e, str(e.address), index[e.address], e.edge_interfaces) for e in config.exporters]
         self._cuts = Cuts(site.network, members)
-        if not self._cuts.map.identifies(by_next_hop=True).any():
-            raise ConfigError("no flow could be mapped. Give the nodes or groups `prefixes`, `next_hops` or `asns`.")
         self._gaps: list[str] = []
         # For a router to notice that a flow has timed out, and as long again to work out the readings.
         self._margin_s = min(max(site.interval_s / 20, 0.5), 7.5)
@@ -86,6 +84,12 @@ class FlowCollector:
         from .offline import record_rows
 
         return record_rows(capture)
+
+    @staticmethod
+    def is_export(capture: Path) -> bool:
+        from .offline import is_export
+
+        return is_export(capture)
 
     def replay(self, captures: Sequence[Path]) -> Iterator[Readings]:
         from .offline import replay
@@ -137,7 +141,7 @@ class FlowCollector:
         pipeline, clock_offset_s = self.pipeline(since_ms), time.time() - time.monotonic()
         exporters, faults = pipeline.decoder.exporters.values(), pipeline.decoder.faults
         restore_state(exporters, saved, time.time())
-        pipeline.losses.kernel_drops, saved_at, reported_at = listener.drops(), 0.0, 0.0
+        pipeline.losses.kernel_drops, saved_at = listener.drops(), 0.0
         while not channel.stop.is_set():
             try:
                 received = listener.received.get(timeout=STALLED_S)
@@ -155,9 +159,8 @@ class FlowCollector:
             for readings in pipeline.close_due(received.until_ms):
                 channel.emit(readings)
             faults.log(now)
-            if closing and now - reported_at >= REPEAT_AFTER_S and (report := pipeline.meter.unmapped.report()):
-                log.info("%s", report)
-                reported_at = now
+            if closing:
+                pipeline.meter.unmapped.log(now)
             if now - saved_at >= (SAVE_NEWS_AFTER_S if pipeline.decoder.has_news else REPEAT_AFTER_S):
                 channel.save(dump_state(exporters, now))
                 saved_at, pipeline.decoder.has_news = now, False

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tmsrd.errors import ConfigError
 from tmsrd.network import Network
 
 from .batch import Ints, Mask
@@ -23,6 +24,7 @@ class Member:
     name: str
     exporter: int
     interfaces: tuple[int, ...] | None = None
+    both_ways: bool = False  # it also sees the traffic that its cut receives, as a mirror port does
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Placed:
 class Cuts:
     def __init__(self, network: Network, members: Sequence[Member]) -> None:
         self.network, self.members, self.map = network, members, AddressMap(network)
+        if not self.map.identifies(by_next_hop=True).any():
+            raise ConfigError("no traffic could be mapped. Give the nodes or groups `prefixes`, `next_hops` or `asns`.")
         covered = [int(network.narrowest[network.end_index[member.view.covers]]) for member in members]
         # Where cuts overlap the narrower one's readings come later, and so replace the wider one's.
         self.ends = sorted(set(covered), reverse=True)
@@ -59,6 +63,7 @@ class Cuts:
         self._top_of_row = np.append(self.top_row[self.cut_of_row], -1)
 
         self._filters = np.array([member.interfaces is not None for member in members])
+        self._one_way = np.array([not member.both_ways for member in members])
         by_exporter: dict[int, list[int]] = {}
         for index, member in enumerate(members):
             by_exporter.setdefault(member.exporter, []).append(index)
@@ -103,7 +108,7 @@ class Cuts:
         column = self.map.lookup(flows.dst, len(flows), by_next_hop=by_next_hop).astype(np.int64)
         own_row, at_node = self._own_row.take(member), self._level == 0
         # Whether all that a member is given here surely entered the network in its cut.
-        entered_here = at_node & ~self._filters if flows.reverse_octets is None else np.zeros_like(at_node)
+        entered_here = at_node & ~self._filters & self._one_way & (flows.reverse_octets is None)
         if flows.src.interface is not None:
             entered_here = entered_here | self._filters & (self._level < 2)
         if (entered_here & at_node).all():

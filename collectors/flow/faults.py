@@ -32,6 +32,10 @@ class Fault(Enum):
     INCOMPLETE = "intervals missing: export was lost, or could not be read"
     LATE = "intervals missing: records come too late. Set `active_timeout` to the exporter's, or shorten that"
     MIXED = "intervals missing: its exporters do not all export in the same form. Configure them alike"
+    TOO_MANY_PACKETS = (
+        "intervals missing: no packet came after their end, or more came than tshark can read. "
+        "Check the mirror port, or narrow `capture_filter`"
+    )
     UNMAPPED = "intervals with rows missing: 2% or more of their traffic maps to no node. Add `prefixes`"
 
 

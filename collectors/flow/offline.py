@@ -1,9 +1,8 @@
 """Captures of flow export, through the same decoder as the daemon's."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from ipaddress import ip_address
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,6 @@ from .faults import Fault, Faults
 from .flows import Addresses, Flows, Numbers, Side, address_of, is_set
 from .pcap import Datagram, read_datagrams
 from .pipeline import Pipeline
-
-log = logging.getLogger(__name__)
 
 BATCH_DATAGRAMS, BATCH_MS = 2048, 500
 MAX_STEP_BACK_MS, MAX_SILENT_INTERVALS = 5000, 8
@@ -62,6 +59,12 @@ def decode_capture(path: Path, decoder: Decoder) -> Iterator[Flows]:
     yield from decoder.leftovers()
 
 
+def is_export(path: Path) -> bool:
+    """Whether a capture is of flow export, and not of traffic that happens to include some."""
+    first = list(islice(read_datagrams(path), BATCH_DATAGRAMS))
+    return sum(datagram.payload.startswith(VERSIONS) for datagram in first) > len(first) / 2
+
+
 def exporters_in(paths: Sequence[Path]) -> list[Address]:
     """The addresses that sent flow records."""
     decoder = Decoder(None, as_sent=True)
@@ -78,13 +81,14 @@ def replay(paths: Sequence[Path], start: Callable[[int], Pipeline], interval_s: 
     """The readings that the daemon would have had. `start` gives a pipeline that listens from a time on."""
     firsts = {path: first.time_ms for path in paths if (first := next(_export(path), None))}
     datagrams = chain.from_iterable(map(_export, sorted(firsts, key=firsts.__getitem__)))
-    pipeline, last_ms, faults, saved = None, 0, Faults(), b""
+    pipeline: Pipeline | None = None
+    last_ms, faults, saved = 0, Faults(), b""
     for batch, senders in _batches(_to_one_collector(datagrams)):
         now_ms = int(batch.arrival_ms[0])
         silence_ms = now_ms - pipeline.next_close_ms if pipeline else 0
         if pipeline and (now_ms < last_ms - MAX_STEP_BACK_MS or silence_ms > MAX_SILENT_INTERVALS * interval_s * 1000):
             yield from _finish(pipeline, last_ms, faults)
-            pipeline, saved = None, dump_state(pipeline.decoder.exporters.values(), last_ms / 1000)
+            saved, pipeline = dump_state(pipeline.decoder.exporters.values(), last_ms / 1000), None
         if not pipeline:
             pipeline = start(now_ms)
             restore_state(pipeline.decoder.exporters.values(), saved, now_ms / 1000)
@@ -93,8 +97,7 @@ def replay(paths: Sequence[Path], start: Callable[[int], Pipeline], interval_s: 
         last_ms = int(batch.arrival_ms[-1])
     if pipeline:
         yield from _finish(pipeline, last_ms, faults)
-        if report := pipeline.meter.unmapped.report():
-            log.info("%s", report)
+        pipeline.meter.unmapped.log(last_ms / 1000)
     faults.log(0)
 
 

@@ -1,20 +1,24 @@
 """The prefixes that carry the most of the traffic that maps to no node."""
 
+import logging
 from collections import Counter
 from ipaddress import ip_network
 
 from .batch import Floats, Ints
 from .cuts import Placed
+from .faults import MAX_NAMES_SHOWN, REPEAT_AFTER_S
 from .flows import Side, address_of
+
+log = logging.getLogger(__name__)
 
 MAX_LOOKED_AT = 64  # records in each batch
 MAX_KEPT = 10_000
-MAX_SHOWN = 5
 
 
 class Unmapped:
     def __init__(self) -> None:
         self._octets: Counter[str] = Counter()
+        self._logged_at = 0.0
 
     def add(self, placed: Placed, which: Ints, octets: Floats) -> None:
         step = -(-len(which) // MAX_LOOKED_AT)
@@ -25,11 +29,11 @@ class Unmapped:
         if len(self._octets) > MAX_KEPT:
             self._octets = Counter(dict(self._octets.most_common(MAX_KEPT // 2)))
 
-    def report(self) -> str | None:
-        """A line on what was added since the last one."""
-        top, self._octets = (+self._octets).most_common(MAX_SHOWN), Counter()
-        listed = ", ".join(f"{name} ({octets:,} octets)" for name, octets in top)
-        return f"The most unmapped traffic, roughly: {listed}." if top else None
+    def log(self, now: float) -> None:
+        if now - self._logged_at >= REPEAT_AFTER_S and (top := (+self._octets).most_common(MAX_NAMES_SHOWN)):
+            listed = ", ".join(f"{name} ({octets:,} octets)" for name, octets in top)
+            log.info("The most unmapped traffic, roughly: %s.", listed)
+            self._octets, self._logged_at = Counter(), now
 
 
 def _name(side: Side, index: int) -> str:

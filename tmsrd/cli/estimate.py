@@ -29,13 +29,13 @@ T = TypeVar("T")
 def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | None, since: int, output: Path) -> None:
     """Estimate a matrix for each interval that has readings, as the daemon would have.
 
-    INPUT is a readings CSV or a series .npz.
+    INPUT is a readings CSV, a series .npz, or a capture (.pcap or .pcapng).
     """
     config = load_config(config_path, components=False)
     model_file = model_option or model_path(config)
     write = writer_for(output)
     with replacing(output, keep=inputs) as draft, progress_bars() as progress:
-        history = read_inputs(inputs, config.site, progress)
+        history = read_inputs(inputs, config.site, progress, config)
         context, wanted = history.before(since), history.since(since)
         if not wanted:
             last = format_time(history[-1].start)

@@ -63,6 +63,10 @@ class Config:
     collectors: Mapping[str, Collector]
     plugins: Mapping[str, Plugin]
 
+    def build_collector(self, name: str) -> Any:
+        """One collector alone, for an offline command that has a capture to read."""
+        return _build(self.document, self.site, "collectors", name)
+
 
 def load_config(path: Path, *, components: bool = True) -> Config:
     """Read and check a config. Offline commands leave out the `components`, and so need none of their secrets."""
@@ -74,21 +78,25 @@ def load_config(path: Path, *, components: bool = True) -> Config:
         site = Site(root.name, int(root.interval), build_network(root.network))
 
     def build(section: str, configs: dict[str, Any] | None) -> dict[str, Any]:
-        built = {}
-        for name, data in configs.items() if configs and components else ():
-            with located(document, (section, name)):
-                known = installed(section)
-                if name not in known:
-                    raise ConfigError(f"not among the installed {section}. {suggest(name, known)}")
-                component = known[name].load()
-                settings = component.Config.model_validate(data or {}, context=Scope(folder, site.network))
-                built[name] = component(settings, site)
-        return built
+        return {name: _build(document, site, section, name) for name in (configs if configs and components else ())}
 
     # systemd names the unit's StateDirectory in this variable.
     state_dir = root.state_dir or Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
     collectors, plugins = build("collectors", root.collectors), build("plugins", root.plugins)
+    ports = [port for one in collectors.values() if hasattr(one, "edge_ports") for port in one.edge_ports()]
+    for collector in collectors.values():
+        if hasattr(collector, "compare_edge_ports"):
+            collector.compare_edge_ports(ports)
     return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins)
+
+
+def _build(document: Document, site: Site, section: str, name: str) -> Any:
+    with located(document, (section, name)):
+        known = installed(section)
+        if name not in known:
+            raise ConfigError(f"not among the installed {section}. {suggest(name, known)}")
+        component, scope = known[name].load(), Scope(document.path.absolute().parent, site.network)
+        return component(component.Config.model_validate(document.data[section][name] or {}, context=scope), site)
 
 
 @contextmanager

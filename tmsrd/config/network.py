@@ -6,12 +6,12 @@ from dataclasses import replace
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator
 
-from tmsrd.config.fields import Name, Section
-from tmsrd.errors import ConfigError, Key, suggest
+from tmsrd.config.fields import FilePath, Name, Section
+from tmsrd.errors import ConfigError, suggest
 from tmsrd.names import folded
-from tmsrd.network import Link, Network, Prefix
+from tmsrd.network import Link, Network, Prefix, PrefixFile
 
 MAX_NODES = 4096
 
@@ -24,17 +24,22 @@ def _prefix(text: Any) -> Prefix:
 
 
 Prefixes = tuple[Annotated[Prefix, PlainValidator(_prefix)], ...]
+Asn = Annotated[int, BeforeValidator(lambda text: str(text).upper().removeprefix("AS")), Field(ge=1, lt=2**32)]
 Metric = Annotated[float, Field(ge=1, le=2**32)]
 
 
-class NodeSection(Section):
+class GroupSection(Section):
+    """What flows are mapped to a group by, or to a node."""
+
+    prefixes: Prefixes = ()
+    prefix_file: FilePath | None = None
+    next_hops: Prefixes = ()
+    asns: tuple[Asn, ...] = ()
+
+
+class NodeSection(GroupSection):
     group: Name | None = None
     at: Name | None = None
-    prefixes: Prefixes = ()
-
-
-class GroupSection(Section):
-    prefixes: Prefixes = ()
 
 
 class LinkSection(Section):
@@ -57,17 +62,23 @@ class NetworkSection(Section):
     links: tuple[LinkSection, ...] = ()
     transit: tuple[Name, ...] = Field((), max_length=MAX_NODES)
     self_traffic: bool = True
+    prefix_file: FilePath | None = None
 
 
 def build_network(section: NetworkSection) -> Network:
     """The network, once its parts are found to agree with each other."""
+    ends = [*section.nodes.items(), *section.groups.items()]
+    files = [*((name, end.prefix_file) for name, end in ends), (None, section.prefix_file)]
     network = Network(
         nodes=tuple(section.nodes),
         group_names=tuple(node.group or name for name, node in section.nodes.items()),
         self_traffic=section.self_traffic,
         at={name: node.at for name, node in section.nodes.items() if node.at},
         transit=section.transit,
-        prefixes=_prefixes(section),
+        prefixes=_claims(section, "prefixes"),
+        next_hops=_claims(section, "next_hops"),
+        asns=_claims(section, "asns"),
+        prefix_files=tuple(PrefixFile(path, owner) for owner, path in files if path),
     )
     network = replace(network, links=tuple(_links(section, network)))
     if section.grouping:
@@ -92,18 +103,18 @@ def _check_group_spelling(section: NetworkSection) -> None:
             raise ConfigError(message, ("nodes", name, "group"))
 
 
-def _prefixes(section: NetworkSection) -> dict[str, tuple[Prefix, ...]]:
-    owned: list[tuple[Key, str, tuple[Prefix, ...]]] = [
-        *((("nodes", name), name, node.prefixes) for name, node in section.nodes.items()),
-        *((("groups", name), name, group.prefixes) for name, group in section.groups.items()),
-    ]
-    owners: dict[Prefix, str] = {}
-    for key, name, prefixes in owned:
-        for index, prefix in enumerate(prefixes):
-            if owners.setdefault(prefix, name) != name:
-                message = f"{prefix} also belongs to {owners[prefix]!r}. Give it to one of them, or to their group."
-                raise ConfigError(message, (*key, "prefixes", index))
-    return {name: prefixes for _, name, prefixes in owned if prefixes}
+def _claims(section: NetworkSection, key: str) -> dict[str, tuple[Any, ...]]:
+    """What each node and group lists under a key. No two may claim the same thing."""
+    claims: dict[str, tuple[Any, ...]] = {}
+    owners: dict[Any, str] = {}
+    for kind, ends in (("nodes", section.nodes), ("groups", section.groups)):
+        for name, end in ends.items():
+            for index, claim in enumerate(getattr(end, key)):
+                claims[name] = getattr(end, key)
+                if owners.setdefault(claim, name) != name:
+                    message = f"{claim} also belongs to {owners[claim]!r}. Give it to one of them, or to their group."
+                    raise ConfigError(message, (kind, name, key, index))
+    return claims
 
 
 def _links(section: NetworkSection, network: Network) -> Iterator[Link]:

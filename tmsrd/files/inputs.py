@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from tmsrd.components import Site
+from tmsrd.config import Config
 from tmsrd.errors import TmsrdError
+from tmsrd.files.captures import CAPTURE_ENDINGS, is_capture, read_captures
 from tmsrd.files.history import History
 from tmsrd.files.readings_csv import read_readings_csv
 from tmsrd.files.series import read_series_readings
@@ -24,16 +26,32 @@ READERS: dict[str, Callable[[Path, Site], History]] = {
 
 
 def read_inputs(
-    paths: Sequence[Path], site: Site, progress: Callable[[str, int, int], None] = lambda task, done, total: None
+    paths: Sequence[Path],
+    site: Site,
+    progress: Callable[[str, int, int], None] = lambda task, done, total: None,
+    config: Config | None = None,
 ) -> History:
-    """The readings of all the files, which are checked in full before any is given out."""
-    histories = []
+    """The readings of all the files, which are checked in full before any is given out. Captures need the `config`."""
+    histories, captures = [], [path for path in paths if config and is_capture(path)]
+    for path in paths:
+        _check(path, (*READERS, *(CAPTURE_ENDINGS if config else ())), known=path in captures)
     for done, path in enumerate(paths):
         progress("Reading files", done, len(paths))
-        histories.append(_read(path, site))
+        try:
+            if path not in captures:
+                histories.append(READERS[path.suffix.lower()](path, site))
+            elif config and path == captures[-1]:
+                histories.append(read_captures(captures, config))
+        except OSError as error:
+            raise TmsrdError(f"{error.filename or path}: {error.strerror}.") from error
     progress("Reading files", len(paths), len(paths))
     history = History.merge(histories)
     names = ", ".join(map(str, paths))
+    if not history and captures:
+        raise TmsrdError(
+            f"{names}: no interval of {site.interval_s} s was observed whole, so there are no readings. "
+            "Capture for at least two intervals and the active timeout, and see any warnings above."
+        )
     if not history:
         raise TmsrdError(f"{names}: there are no readings. Empty rates and all-zero matrices count as missing.")
     if len(history) > 2 and (step_s := np.diff(history.starts).min()) > site.interval_s:
@@ -47,13 +65,12 @@ def read_inputs(
     return history
 
 
-def _read(path: Path, site: Site) -> History:
+def _check(path: Path, endings: Sequence[str], *, known: bool) -> None:
     try:
         path.stat()
-        if not path.is_file():
-            raise TmsrdError(f"{path}: not a regular file. Name the files themselves.")
-        if path.suffix.lower() not in READERS:
-            raise TmsrdError(f"{path}: unknown kind of input. The name must end in one of {', '.join(READERS)}.")
-        return READERS[path.suffix.lower()](path, site)
     except OSError as error:
         raise TmsrdError(f"{path}: {error.strerror}.") from error
+    if not path.is_file():
+        raise TmsrdError(f"{path}: not a regular file. Name the files themselves.")
+    if not known and path.suffix.lower() not in READERS:
+        raise TmsrdError(f"{path}: unknown kind of input. The name must end in one of {', '.join(endings)}.")
