@@ -76,7 +76,8 @@ class Cuts:
     def _within(self, end: int) -> Ints:
         network = self.network
         nodes = network.members(end)
-        return np.unique(np.concatenate([nodes, network.narrowest[network.group_end[nodes]], [end]]))
+        ends = np.unique(np.concatenate([nodes, network.narrowest[network.group_end[nodes]], [end]]))
+        return ends[ends <= end]
 
     def place(self, flows: Flows) -> Iterator[Placed]:
         """Count only ingress: the same packets come again as egress, and at the next router."""
