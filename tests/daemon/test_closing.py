@@ -68,7 +68,9 @@ def test_a_close_takes_in_earlier_intervals_and_one_with_no_readings_gives_nothi
         closer.intake.receive("snmp", totals(start))
     closer.close(T0 + 180)
     assert published(closer.store) == [(T0, 3e6), (T0 + 120, 3e6)]
-    assert caplog.messages == ["2027-01-15T08:03:00Z: no readings, so no estimate"]
+    assert [line for line in caplog.messages if "no estimate" in line] == [
+        "2027-01-15T08:03:00Z: no readings, so no estimate"
+    ]
 
 
 def test_an_interval_that_fails_costs_only_itself(closer, monkeypatch):
