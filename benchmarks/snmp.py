@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from threading import Event
 from urllib.request import ProxyHandler, build_opener
 
@@ -30,7 +30,7 @@ from tmsrd.components import Channel, Site
 from tmsrd.network import Network
 from tmsrd.readings import Readings
 
-PORTS, ROUNDS, INTERVAL_S, DEVICES_PER_AGENT = 50, 3, 300, 100
+PORTS, ROUNDS, INTERVAL_S, DEVICES_PER_AGENT = 50, 2, 300, 100
 PASSWORD, EXPORTER = "benchmark-password", "127.0.0.1:9116"
 CREDENTIALS = {
     "v2c": {"community": "bench"},
@@ -137,7 +137,7 @@ def tmsrd_seconds(devices: int, version: str) -> tuple[float, float]:
 
     collector.run(Channel(lambda: None, emit, stop))
     spent = [after - before for before, after in pairwise(marks)]
-    return spent[0], median(spent[1:])
+    return spent[0], mean(spent[1:])
 
 
 def scrape(path: str) -> str:

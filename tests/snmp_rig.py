@@ -13,6 +13,7 @@ from tmsrd.collectors.snmp.session import Session
 from tmsrd.collectors.snmp.timing import Clock
 from tmsrd.components import Channel, Site
 from tmsrd.config.fields import Scope
+from tmsrd.demo import ports
 from tmsrd.network import Link, Network
 from tmsrd.readings import Kind
 from tmsrd.simulator.snmp_agent import serving
@@ -96,9 +97,7 @@ def ask(question, **settings):
 
 
 def free_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return ports.free_port(socket.SOCK_DGRAM)
 
 
 @contextmanager

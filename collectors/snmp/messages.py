@@ -63,7 +63,7 @@ def encode(value: Any) -> bytes:
 def decode(data: bytes, schema: Any) -> Any:
     try:
         return decoder.decode(data, asn1Spec=schema)[0]
-    except (PyAsn1Error, TypeError, OverflowError, RecursionError) as error:
+    except (PyAsn1Error, IndexError, TypeError, OverflowError, RecursionError) as error:  # pyasn1 lets these out
         raise ValueError("not an SNMP message") from error
 
 

@@ -105,7 +105,7 @@ class Poller:
         are_new = any(source not in self._tracks for source in sources)
         self._tracks = {source: self._tracks.get(source) or Track(self._timing) for source in sources}
         self._layout = {oid: answer.value for oid, answer in layout.items() if answer.value is not None}
-        # An OID that two counters share keeps its later place, after both.
+        # A port's counters are read together, and a guard that they share comes after both.
         oids = [oid for source in sorted(sources, key=lambda source: source.name_oid) for oid in source.oids if oid]
         self._oids = [SYS_UPTIME, *self._layout, *reversed(dict.fromkeys(reversed(oids)))]
         self._binding = binding

@@ -46,7 +46,7 @@ class Track:
         self._changed_at = self._busy_at = -math.inf
         self._paused_at: float | None = None
         self._fell_from: int | None = None
-        self._last_bps = math.inf
+        self._last_bps = 0.0  # of the last span with traffic
 
     def observe(self, poll: Poll) -> None:
         last, self._last, self.doubt, timing = self._last, poll, None, self._timing
@@ -100,10 +100,11 @@ class Track:
             if octets + WRAP <= possible and not poll.down:
                 self.doubt = "has 32 bits and may wrap twice between polls. Use 64-bit counters, or set `max_bps`"
                 return None
-            suspect = poll.value < last.value  # a reset looks like a wrap
+            fell = poll.value < last.value
             if octets > 1.1 * possible:
-                self.doubt = None if suspect else "has 32 bits and grows faster than its port's speed. Set `max_bps`"
+                self.doubt = None if fell else "has 32 bits and grows faster than its port's speed. Set `max_bps`"
                 return None
+            suspect = fell and self._last_bps > 0  # a reset looks like a wrap
         elif octets < 0:
             self._fell_from = last.value
             return None

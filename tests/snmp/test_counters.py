@@ -54,6 +54,7 @@ CASES = {
     "a falling Counter64": ({"wide": lambda t: steady(t) if t < 90 else OCTETS * (t - 90)}, [BPS, None, BPS, BPS]),
     "zero for one poll": ({"wide": lambda t: 0 if 110 < t < 130 else steady(t)}, [BPS, None, None, BPS]),
     "zero for two polls": ({"wide": lambda t: 0 if 50 < t < 130 else steady(t)}, [None, None, None, BPS]),
+    "zero before any rate is known": ({"wide": lambda t: 0 if -5 < t < 30 else steady(t)}, [None, BPS, BPS, BPS]),
     "a discontinuity with a rise": (
         {"wide": lambda t: steady(t) + 10**11 * (t > 90), "discontinuity": lambda t: 500 + 9000 * (t > 90)},
         [BPS, None, BPS, BPS],
