@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import IO, Any, NamedTuple
@@ -60,33 +60,26 @@ def capturing(interface: str, capture_filter: str | None) -> Iterator[subprocess
 
 def dissect(stream: IO[bytes], config: CaptureSection) -> Generator[Packet, None, None]:
     """The packets in a pcap or pcapng stream that pass the display filter."""
-    from pyshark.capture.capture import TSharkCrashException
-    from pyshark.capture.pipe_capture import PipeCapture
+    from .tshark import Tshark  # pyshark is an extra
 
     loop = asyncio.new_event_loop()
-    capture = PipeCapture(
+    capture = Tshark(
         os.dup(stream.fileno()),
         display_filter=config.display_filter,
         override_prefs={"ip.defragment": "FALSE", "ipv6.defragment": "FALSE"},
         custom_parameters=["-J", "frame ip ipv6", "-M", str(SESSION_FRAMES)],
         eventloop=loop,
     )
-    packets, frame = iter(capture), 0
-    try:
-        try:
-            for packet in packets:
-                frame += (int(packet.number) - frame) % SESSION_FRAMES
-                yield _packet(packet, frame, config)
-        finally:
-            packets.close()
-            try:
-                capture.close()
-            finally:
-                capture._running_processes.clear()  # or, after a crash, its finaliser would raise that again
-                loop.close()
-    except TSharkCrashException:
+    frame = 0
+    with closing(loop), capture, closing(iter(capture)) as packets:
+        for packet in packets:
+            frame += (int(packet.number) - frame) % SESSION_FRAMES
+            yield _packet(packet, frame, config)
+    if capture.failed:
         check = f"tshark -r FILE -Y {config.display_filter!r}" if config.display_filter else "tshark -r FILE"
-        raise TmsrdError(f"tshark refused the packets or the `display_filter`. To see why, run: {check}") from None
+        raise TmsrdError(
+            f"tshark failed: the packets are damaged, or `display_filter` is wrong. To see why, run: {check}"
+        )
 
 
 def _packet(packet: Any, frame: int, config: CaptureSection) -> Packet:

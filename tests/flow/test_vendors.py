@@ -1,21 +1,12 @@
 """Captures from real exporters, against the values that tshark gives."""
 
-import csv
-import io
 import json
 from collections import Counter
 
-from click.testing import CliRunner
+from flow_rig import printed
 
-from tmsrd.cli import main
 from tmsrd.collectors.flow.decode import Decoder
 from tmsrd.collectors.flow.offline import decode_capture
-
-
-def printed(path):
-    result = CliRunner().invoke(main, ["flows", str(path)])
-    assert result.exit_code == 0, result.output
-    return list(csv.DictReader(io.StringIO(result.stdout)))
 
 
 def found_and_wanted(rows, case):

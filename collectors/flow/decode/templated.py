@@ -52,14 +52,15 @@ class TemplatedBatch:
     learned: set[Exporter] = field(default_factory=set)  # those whose held sets may now be readable
 
     def __post_init__(self) -> None:
+        self._sets, self._broken = find_sets(self.batch, self.version)
         self.records = np.zeros(len(self.batch), np.int64)  # for each datagram, as are the next two
         self.options_records = np.zeros(len(self.batch), np.int64)
         self.unread = np.zeros(len(self.batch), bool)
 
     def flows(self) -> Iterator[Flows]:
-        sets, broken = find_sets(self.batch, self.version)
-        self.unread |= broken
-        for source in self.batch.source[broken].tolist():
+        self.unread |= self._broken
+        sets = self._sets
+        for source in self.batch.source[self._broken].tolist():
             self.streams[source].malformed()
         done = 0
         for index in np.flatnonzero(np.isin(sets.key & 0xFFFF, TEMPLATE_SETS[self.version])).tolist():
@@ -122,7 +123,7 @@ class TemplatedBatch:
             template, own = templates[index], sets[number == index]
             if not template:
                 self.unread[own.datagram] = True
-                self._hold(own, Fault.NO_TEMPLATE)
+                self._hold(own[~self._broken[own.datagram]], Fault.NO_TEMPLATE)
             elif not template.options:
                 yield from self._read_records(own, template)
 

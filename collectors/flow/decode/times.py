@@ -41,7 +41,7 @@ def spans(table: Table, clocks: Clocks, counts: Ints) -> tuple[Ints, Ints]:
         else:
             end = np.zeros(len(table), np.int64)
             start = duration if start is None else start
-    duration = np.ones(len(table), np.int64) if start is None else start - end
+    duration = np.zeros(len(table), np.int64) if start is None else start - end
     if end.min() < -MAX_SKEW_MS or end.max() > MAX_AGE_MS:  # times that are unset or absurd
         end[(end < -MAX_SKEW_MS) | (end > MAX_AGE_MS)] = 0
     end_ms = np.repeat(clocks.export_ms + clocks.skew_ms, counts)
