@@ -1,5 +1,6 @@
 """The `tmsrd` command. Each subcommand is the `command` of the module with its name."""
 
+import os
 import traceback
 from importlib import import_module
 from typing import Any
@@ -77,3 +78,5 @@ def _explain(error: Exception) -> str:
 @click.version_option(package_name="tmsrd", message="tmsrd %(version)s")
 def main() -> None:
     """Estimate the node-to-node traffic matrix from coarse SNMP and flow sums, and publish it over MQTT."""
+    # torch reads this on import. Its idle threads spin by default, which is several times slower on a busy host.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

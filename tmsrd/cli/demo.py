@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from tmsrd.cli.cores import share_cores
 from tmsrd.cli.options import PATH
 from tmsrd.cli.progress import progress_bars
 from tmsrd.components import Site
@@ -28,7 +27,6 @@ def command(intervals: int, replay: Path | None) -> None:
     """Run the daemon against a simulated network, all on loopback, and print the error of each estimate."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # clean up as after Ctrl-C
-    share_cores()
     port = free_port()
     with TemporaryDirectory(prefix="tmsrd-demo-") as folder, embedded_broker(port):
         scenario = replayed(replay, intervals) if replay else simulated(intervals)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from tmsrd.cli.cores import share_cores
 from tmsrd.cli.options import config_option
 from tmsrd.config import load_config
 from tmsrd.config.model_path import model_path
@@ -32,7 +31,6 @@ def command(config_path: Path) -> None:
     if not config.plugins:
         log.warning("no plugin is configured, so estimates are stored but not published")
     os.umask(0o077)
-    share_cores()
     with running(config):
         notify("READY=1")
         log.info("stopping on %s", next_signal().name)
