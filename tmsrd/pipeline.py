@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
 CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
 WHY_SAMPLE = {
-    "never": "there has been none, so the estimates are rough. If none will come, set estimator.samples.expected: false",
+    "never": "with none so far, estimates are rough. If none will come, set estimator.samples.expected: false",
     "stale": "the last one of some rows is older than estimator.samples.stale_after",
     "error_jump": "the last one showed twice the usual error, so the traffic has changed",
 }

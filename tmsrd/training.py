@@ -30,7 +30,7 @@ MIN_SAMPLES = 12
 MIN_SAMPLES_AUTO_EDTMSR = 1000  # with fewer it is no better than `shares`
 HELD_OUT = 0.06  # of the samples for early stopping, and as many again for the hold-out errors
 MIN_GAIN = 0.005  # a smaller one is chance
-MAX_TESTED = 200
+MAX_HELD_OUT = 150
 MAX_PAIRS = 2**26  # of the latest samples, for edtmsr
 
 
@@ -100,7 +100,7 @@ class Trainer:
                 f"training needs at least {MIN_SAMPLES} fine samples (intervals with node-to-node readings), "
                 f"and the input has {len(self._starts)}."
             )
-        self.held_out = max(3, round(HELD_OUT * len(self._starts)))
+        self.held_out = int(np.clip(HELD_OUT * len(self._starts), 3, MAX_HELD_OUT))
         self._stop_from, self.test_from = self._starts[-2 * self.held_out], self._starts[-self.held_out]
         self.last_sample = self._starts[-1]
 
@@ -141,9 +141,8 @@ class Trainer:
         """Each estimator's errors on the latest samples, while `learning` from each in turn or not."""
         history, frozen = self._new_history(), None
         board = Scoreboard(list(estimators), self.site.network.nodes, {}, span=math.inf)
-        tested = set(self._starts[-self.held_out :: -(-self.held_out // MAX_TESTED)])
         for sample, level in history.replay(self._evidence("Testing on the latest samples", self.last_sample + 1)):
-            if sample.start in tested:
+            if sample.start >= self.test_from:
                 frozen = history.memory if learning or not frozen else frozen
                 score(estimators, history, sample, level, frozen, [(board, frozen.sampled)])
         return {name: record for name in estimators if (record := board.holdout(name))}

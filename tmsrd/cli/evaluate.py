@@ -61,7 +61,7 @@ def command(
     config = load_config(config_path, components=False)
     model_file = model_file or config.estimator.model
     with progress_bars() as progress:
-        history = read_inputs(inputs, config.site, progress)
+        history = read_inputs(inputs, config.site, progress, config)
 
         from tmsrd.estimation.model_file import load_model  # torch is slow to import, so mistakes come first
         from tmsrd.evaluation import Backtest

@@ -23,7 +23,7 @@ def command(inputs: tuple[Path, ...], config_path: Path, steps: int | None, outp
     """
     config = load_config(config_path, components=False)
     with replacing(output, keep=(*inputs, config_path)) as draft, progress_bars() as progress:
-        history = read_inputs(inputs, config.site, progress)
+        history = read_inputs(inputs, config.site, progress, config)
 
         from tmsrd.estimation.model_file import save_model  # torch is slow to import, so mistakes come first
         from tmsrd.training import train

@@ -66,7 +66,8 @@ def trimmed(share: Tensor) -> Tensor:
     """The samples, with a pair's one largest cut down where it dwarfs the rest, as a corrupt frame's does."""
     if share.shape[1] < 2:
         return share
-    second = share.nan_to_num(-1).topk(2, dim=1).values[:, 1:]
+    known = share.nan_to_num(-1)
+    second = known.scatter(1, known.max(1, keepdim=True).indices, -1).amax(1, keepdim=True)
     return torch.minimum(share, torch.where(second < 0, torch.inf, 4 * second + 2))
 
 

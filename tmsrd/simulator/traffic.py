@@ -62,9 +62,9 @@ class Traffic:
     def _sizes(self) -> Tensor:
         """[N, N]: gravity times an affinity, with some pairs silent."""
         rng, nodes = self.rng, self.nodes
-        skew, affinity = rng.uniform(0.3, 1.9), rng.uniform(0.4, 2.0)
+        skew, affinity = rng.uniform(0.3, 1.9), rng.uniform(0.25, 1.9)
         if self.datacenter:
-            skew, affinity = rng.uniform(0.1, 1.0), rng.uniform(0.1, 1.0)
+            skew, affinity = rng.uniform(0.1, 1.0), self._between(0.1, 1.0)
         sends, alike = self._normal(nodes), rng.uniform(0.3, 1)
         receives = alike * sends + math.sqrt(1 - alike**2) * self._normal(nodes)
         logs = skew * (sends[:, None].clamp_max(1.8) + rng.uniform(0.6, 1.1) * receives.clamp_max(1.8))
@@ -72,7 +72,7 @@ class Traffic:
         calm = torch.exp(-rng.uniform(0, 0.3) * logs / skew).clamp(0.4, 1.6)  # large nodes are closer to gravity
         logs = logs + affinity * calm * (taste - rng.uniform(0, 0.25) * taste.square())
         group = torch.tensor(self.network.group_of, device=self.device)
-        logs = logs + rng.normal(0.2, 0.4) * (group[:, None] == group)
+        logs = logs + affinity * rng.normal(0.15, 0.4) * (group[:, None] == group)
         logs = logs + rng.normal(-0.5, 1.5) * torch.eye(nodes, device=self.device)
         size = logs.exp()
         if not self.datacenter and rng.random() < 0.6:
@@ -129,8 +129,9 @@ class Traffic:
         fast = self._wander(strength[:2], memory[:2], nodes, nodes) * mood.exp()
         noise = noise + 0.6 * (fast + rng.uniform(0, 0.5) * fast.abs()).clamp(-3, 3)
         for shape in ((nodes, 1), (1, nodes)):
-            shared = self._between(0.1, 1.0) * (0.5 * self._normal(*shape, 1)).exp()
-            noise = noise + self._wander([s * shared * self._between(0.5, 1.5) for s in scales], memory, *shape)
+            shared = self.unrest * self._between(0.03, 1.2) * (0.5 * self._normal(*shape, 1)).exp()
+            drift = self._wander([s * shared * self._between(0.5, 1.5) for s in scales], memory, *shape)
+            noise = noise + drift + rng.uniform(0, 0.5) * drift.transpose(0, 1)  # a busy node is busy both ways
         return noise
 
     def _mice(self, size: Tensor) -> Tensor:

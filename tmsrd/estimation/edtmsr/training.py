@@ -17,10 +17,9 @@ from tmsrd.estimation.model_file import Weights
 from tmsrd.network import Network
 
 BATCH = 16
-STEPS = 6000
-UNIT = 1.0  # of the mean pair: log1p is linear below this, so that small pairs don't take over the loss
-RECENCY = 0.0
-CHECKED = 512  # validation samples, at most
+STEPS = 3000
+UNIT = 0.1  # of the mean pair: log1p is linear below this, so that small pairs don't take over the loss
+RECENCY = 3.0  # traffic drifts, so the newest sample is drawn e^3 = 20 times as often as the oldest
 
 
 class Images:
@@ -85,7 +84,7 @@ def _train(
     model: Edtmsr, images: Images, held_out: int, steps: int, runtime: Runtime, report: Callable[[int, int], None]
 ) -> None:
     split = len(images.low) - held_out
-    later = torch.arange(split, len(images.low), -(-held_out // CHECKED), device=runtime.device)
+    later = torch.arange(split, len(images.low), device=runtime.device)
     loss = partial(images.loss, model, runtime)
     odds = torch.linspace(-RECENCY, 0, split, device=runtime.device).exp()
 

@@ -35,11 +35,11 @@ class Pool:
     """Simulated networks of one size. Their groups and links are padded to one shape."""
 
     def __init__(self, rng: np.random.Generator, nodes: int, count: int, device: torch.device) -> None:
-        self.nodes, self.groups, self.device = nodes, nodes if nodes <= 8 else nodes // 3 + 1, device
+        self.nodes, self.groups, self.device = nodes, nodes if nodes <= 8 else nodes // 4 + 2, device
         self.tm = torch.empty(count, LENGTH, nodes**2, device=device)
         networks, days = [], rng.choice([24, 96, 96, 96, 288, 288, 288, 1440], count)
         for index in range(count):
-            datacenter = rng.random() < 0.2
+            datacenter = rng.random() < 0.25
             groups = int(np.clip(round(nodes / rng.lognormal(math.log(4), 0.45)), 2, self.groups))
             groups = nodes if nodes == self.groups and rng.random() < 0.1 else groups
             networks.append(random_network(rng, nodes, groups, self_traffic=rng.random() < 0.5))
@@ -70,6 +70,11 @@ class Pool:
         self.links = stack([padded(link_shares(network).toarray(), 4 * nodes) for network in networks])
         self.coarse = grouped(self.group, self.possible, self.groups).coarse(self.tm)
         self.level = (self.tm.sum(2) / self.possible.sum(2)).clamp_min(1e-6)
+
+
+def _counted(mean: Tensor) -> Tensor:
+    """About a Poisson draw, and several times quicker."""
+    return (mean + mean.sqrt() * torch.randn_like(mean) + torch.rand_like(mean)).floor().clamp_min(0)
 
 
 class Draw:
@@ -120,7 +125,7 @@ class Draw:
         gaps = torch.where(self._chance(0.2), (gaps * 2 * self._uniform(DEPTH)).ceil(), gaps)
         in_turn = (self._uniform(1, nodes) * spacing).floor() * self._chance(0.1)
         age = gaps.cumsum(1) - gaps[:, :1] + in_turn  # [B, K, N], for each row
-        count = torch.where(self._chance(0.2), self._between(0.7, 24).round(), DEPTH) * ~self._chance(0.1)
+        count = torch.where(self._chance(0.2), self._between(0.7, 24).round(), DEPTH) * ~self._chance(0.17)
         unsampled = self._uniform(1, nodes) < 0.9 * self._uniform() * self._chance(0.1)
         when = self.time - elapsed - age.long()
         absent = ((when < 0) | (slot >= count) | unsampled).repeat_interleave(nodes, 2)
@@ -130,7 +135,7 @@ class Draw:
         level = pool.level[self.which, when]
         share = pool.tm[self.which, when, torch.arange(nodes**2, device=pool.device)] / level
         packet = self._between(1e-4, 0.05)
-        share = torch.where(self._chance(0.12), torch.poisson(share / packet) * packet, share)
+        share = torch.where(self._chance(0.12), _counted(share / packet) * packet, share)
         cell = self.layout.per_pair(torch.arange(pool.coarse.shape[2], device=pool.device).expand(self.batch, 1, -1))
         context = log(pool.coarse[self.which[..., None], when[:, :, None], cell] / level[:, :, None])
         age = age.repeat_interleave(nodes, 2)
@@ -177,7 +182,7 @@ class Draw:
         rows = (self._uniform(1, nodes) < 0.7 * self._uniform() * self._chance(0.4)).repeat_interleave(nodes, 2)
         measured = rows | (self._uniform(1, nodes**2) < self._between(0.01, 0.3) * self._chance(0.2))
         packet = self._between(1e-4, 0.05) * self.pool.level[self.which, self.time]
-        packets = torch.poisson(truth / packet)
+        packets = _counted(truth / packet)
         sampled = torch.cat([packets, packets.clamp_min(1).sqrt()], 1) * packet
         pairs = torch.where(self._chance(0.5), sampled, torch.cat([truth, torch.zeros_like(truth)], 1))
         return pairs.masked_fill(~(measured & self.layout.possible), torch.nan)

@@ -16,17 +16,18 @@ from tmsrd.estimation.plus.estimator import PRETRAINED
 from tmsrd.estimation.plus.examples import Draw, Mix, Pool
 from tmsrd.estimation.plus.network import EdtmsrPlus, loss
 
+PAIRS = 4096
 # Nodes, how many networks of that size are simulated, and the share of steps for each mix of readings.
 CURRICULUM = (
-    (8, 300, {Mix(): 0.09, Mix(links=True): 0.03, Mix(fine=True): 0.02}),
-    (12, 300, {Mix(): 0.12, Mix(links=True): 0.10, Mix(links=True, fine=True): 0.03}),
-    (18, 300, {Mix(): 0.12, Mix(links=True): 0.09, Mix(fine=True): 0.04}),
-    (26, 250, {Mix(): 0.15, Mix(links=True): 0.10}),
-    (44, 80, {Mix(): 0.09, Mix(links=True): 0.02}),
+    (8, 300, {Mix(): 0.12, Mix(links=True): 0.03, Mix(fine=True): 0.02}),
+    (12, 250, {Mix(): 0.12, Mix(links=True): 0.10, Mix(links=True, fine=True): 0.03}),
+    (18, 120, {Mix(): 0.12, Mix(links=True): 0.09, Mix(fine=True): 0.04}),
+    (26, 70, {Mix(): 0.15, Mix(links=True): 0.10}),
+    (44, 12, {Mix(): 0.07, Mix(links=True): 0.01}),
 )
 
 
-def pretrain(runtime: Runtime, steps: int, seed: int, scale: float = 1.0, pairs: int = 32768) -> EdtmsrPlus:
+def pretrain(runtime: Runtime, steps: int, seed: int, scale: float = 1.0, pairs: int = PAIRS) -> EdtmsrPlus:
     """Train on `scale` times the curriculum's networks, with about `pairs` pairs in each batch."""
     torch.manual_seed(seed)
     rng, began = np.random.default_rng(seed), time.monotonic()
@@ -54,7 +55,7 @@ def pretrain(runtime: Runtime, steps: int, seed: int, scale: float = 1.0, pairs:
                 f"step {done} of {total}: loss {recent.item():.4f} after {time.monotonic() - began:.0f} s", flush=True
             )
 
-    schedule = Schedule(steps, rate=3e-3, warm_up=min(300, steps // 10), clip=1.0)
+    schedule = Schedule(steps, rate=2e-3, warm_up=min(300, steps // 10), clip=1.0)
     train(network, batch_loss, batches(), schedule, runtime, report=report)
     return network
 
@@ -62,10 +63,10 @@ def pretrain(runtime: Runtime, steps: int, seed: int, scale: float = 1.0, pairs:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=PRETRAINED)
-    parser.add_argument("--steps", type=int, default=24000)
+    parser.add_argument("--steps", type=int, default=16000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--scale", type=float, default=1.0, help="of the number of networks; 1 takes about 20 GB")
-    parser.add_argument("--pairs", type=int, default=32768, help="in each batch")
+    parser.add_argument("--scale", type=float, default=1.0, help="of the number of networks; 1 takes about 6 GB")
+    parser.add_argument("--pairs", type=int, default=PAIRS, help="in each batch")
     options = parser.parse_args()
     network = pretrain(choose_runtime("auto"), options.steps, options.seed, options.scale, options.pairs)
     settings = {"steps": options.steps, "seed": options.seed, "scale": options.scale, "pairs": options.pairs}
