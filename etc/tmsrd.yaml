@@ -49,6 +49,7 @@ collectors:
           - {interface: "xe-0/0/*", edge_of: waw}
   flow:                          # docs/flow.md
     listen: ["0.0.0.0:2055"]
+    # active_timeout: 60s        # the longest that any exporter keeps a flow before it reports it
     exporters:                   # datagrams from other addresses are dropped
       - {address: 192.0.2.1, covers: ams, edge_interfaces: [3, 4]}
 

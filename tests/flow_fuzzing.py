@@ -4,7 +4,6 @@ python tests/flow_fuzzing.py SECONDS [SEED] [CAPTURE...]
 """
 
 import random
-import resource
 import sys
 import tempfile
 import time
@@ -86,7 +85,7 @@ def main(seconds, seed=0, *captures):
             slowest = max(slowest, fuzz(rig, corpus, seed, 300))
             check_sane(rig)
             seed, batches = seed + 1, batches + 300
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     print(f"{batches} batches and no failure. The slowest took {slowest:.2f} s; peak memory was {peak_mb:.0f} MB.")
 
 

@@ -79,6 +79,10 @@ class Cuts:
         ends = np.unique(np.concatenate([nodes, network.narrowest[network.group_end[nodes]], [end]]))
         return ends[ends <= end]
 
+    def all_members(self, holds: Mask) -> Mask:
+        """For each cut, whether something holds for all of its members."""
+        return np.asarray(np.bincount(self.cut_of_member, ~holds) == 0)
+
     def place(self, flows: Flows) -> Iterator[Placed]:
         """Count only ingress: the same packets come again as egress, and at the next router."""
         for unwanted in ("egress", "discarded"):

@@ -26,12 +26,13 @@ class Fault(Enum):
     )
     NO_ENDS = "records ignored: they have no address, prefix, AS or BGP next hop. Add those to the record"
     OVER_LIMIT = "templates, rates or held sets dropped, over the collector's limits"
+    FLAPPING = "changes of template or rate, too quick to follow. Give each exporter its own address or domain id"
     SKEW = "seconds of clock error, so arrival times are used. Set the exporter's clock by NTP"
     SILENT = "intervals missing: no ingress records. Check the export, and `edge_interfaces`"
     PARTIAL = "intervals missing: the export did not run throughout"
     INCOMPLETE = "intervals missing: export was lost, or could not be read"
     LATE = "intervals missing: records come too late. Set `active_timeout` to the exporter's, or shorten that"
-    MIXED = "intervals missing: its exporters do not all export in the same form. Configure them alike"
+    MIXED = "intervals missing: full export is on for only some of its exporters or ports. Configure them alike"
     TOO_MANY_PACKETS = (
         "intervals missing: no packet came after their end, or more came than tshark can read. "
         "Check the mirror port, or narrow `capture_filter`"

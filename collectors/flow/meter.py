@@ -12,7 +12,8 @@ from .coverage import PAST_INTERVALS, TICKS, ran_throughout
 from .cuts import Cuts, Placed
 from .faults import Fault, Faults
 from .flows import Flows, Scheme
-from .ledger import Form, Ledger
+from .forms import Counted, count_once
+from .ledger import Ledger
 from .sums import Sums
 from .unmapped import Unmapped
 
@@ -115,13 +116,13 @@ class Meter:
         ran = {scheme: self._ran(scheme, ticks, now_ms) for scheme, ticks in active.items()}
         sound = {scheme: ran[scheme] & (lost <= MAX_LOSS * (scheme >= Scheme.PACKETS)) for scheme in ran}
         self._blame_members(active, ran, sound)
-        present = {form: np.asarray(layer.edges.any(axis=1)) for form, layer in ledger.layers.items()}
-        # Where a cut exports in two schemes at once, each gives its own readings: the coarser's first.
-        choices = [self._choose(present, sound, sorted(sound, reverse=finest)) for finest in (False, True)]
-        if all(np.array_equal(choices[0][0][form], choices[1][0][form]) for form in present):
-            del choices[0]
-        parts = [self._sum(ledger, used, whole) for used, whole in choices if whole.any()]
-        self._blame_cuts(Fault.MIXED, self._all_sound(sound) & ~choices[-1][1])
+        cuts = self._cuts
+        whole = cuts.all_members(np.any([np.zeros(self._members, bool), *sound.values()], axis=0)) & ~cuts.partial
+        if not whole.any():
+            return None
+        counts = count_once(cuts, ledger, sound, whole)
+        self._blame_cuts(Fault.MIXED, whole & ~counts[-1].whole)
+        parts = [self._sum(ledger.start_ms // 1000, counted) for counted in counts if counted.whole.any()]
         return readings if parts and len(readings := Readings.join(parts)) else None
 
     def _ran(self, scheme: Scheme, active: Mask, now_ms: int) -> Mask:
@@ -137,40 +138,9 @@ class Meter:
             ran &= ~silent | flushed | ~after[0][:, : TICKS // 2].any(axis=1)
         return ran
 
-    def _all(self, of_members: Mask) -> Mask:
-        """For each cut, whether something holds for all of its members."""
-        return np.asarray(np.bincount(self._cuts.cut_of_member, ~of_members) == 0)
-
-    def _all_sound(self, sound: dict[Scheme, Mask]) -> Mask:
-        return self._all(np.any([np.zeros(self._members, bool), *sound.values()], axis=0)) & ~self._cuts.partial
-
-    def _choose(
-        self, present: dict[Form, Mask], sound: dict[Scheme, Mask], preferred: list[Scheme]
-    ) -> tuple[dict[Form, Mask], Mask]:
-        """Which cuts use each layer so as to count all their traffic once, and which cuts that is possible for."""
-        whole, used = self._all_sound(sound), {}
-        for ip_version in {version for _, version in present}:
-            has = {scheme: present[scheme, ip_version] for scheme in preferred if (scheme, ip_version) in present}
-            schemes = np.sum(list(has.values()), axis=0)
-            one_each = self._all((schemes <= 1) & np.all([sound[scheme] | ~has[scheme] for scheme in has], axis=0))
-            chosen = one_each.copy()
-            for scheme in has:
-                serves = self._all(has[scheme] & sound[scheme] | (schemes == 0)) & ~chosen
-                used[scheme, ip_version] = one_each | serves
-                chosen |= serves
-            whole &= chosen
-        return used, whole
-
-    def _sum(self, ledger: Ledger, used: dict[Form, Mask], whole: Mask) -> Readings:
-        cuts = self._cuts
-        octets, variance = np.zeros((cuts.rows, cuts.columns)), None
-        for form, layer in ledger.layers.items():
-            rows = used[form][cuts.cut_of_row, None]
-            octets += layer.octets[:-1] * rows
-            if layer.variance is not None:
-                variance = layer.variance[:-1] * rows + (0 if variance is None else variance)
-        late = whole & (self._late_octets > MAX_LATE * np.bincount(cuts.cut_of_row, octets.sum(axis=1)))
-        readings, unmapped = self._sums.readings(ledger.start_ms // 1000, octets, variance, whole & ~late)
+    def _sum(self, start: int, counted: Counted) -> Readings:
+        late = counted.whole & (self._late_octets > MAX_LATE * counted.totals(self._cuts)[0])
+        readings, unmapped = self._sums.readings(start, counted.octets, counted.variance, counted.whole & ~late)
         self._blame_cuts(Fault.LATE, late)
         self._blame_cuts(Fault.UNMAPPED, unmapped)
         return readings

@@ -97,6 +97,12 @@ def test_full_export_of_one_ip_version_leaves_the_other_to_the_aggregates(rig):
     assert rig.result()[0] == {"a>c": 57, "a>east": 57}
 
 
+def test_full_export_on_fewer_ports_than_the_aggregates_is_no_sample(rig):
+    rig.export(flow(A, C, 30), AGGREGATE)
+    assert rig.result() == ({"a>east": 50}, {"a>west", "a>east", "a>e"})
+    assert "MIXED" in rig.faults
+
+
 def test_an_active_timeout_longer_than_the_config_says(rig):
     rig.stream(-200, -20)
     rig.stream(-20, 130, length=100)
@@ -230,6 +236,13 @@ def test_templates_and_rates_outlive_a_restart(rig, tmp_path, down_s, expected):
     )
     after.send(100, message(10, data(record), time=NOW + 100))
     assert after.result()[0] == expected
+
+
+def test_a_template_that_keeps_changing(rig):
+    records = [flow(A, C, 1, *SPAN, (400 + index % 2, 1, 0)) for index in range(100)]
+    rig.send(100, message(10, *(template(10, record) + data(record) for record in records), time=NOW + 100))
+    assert rig.result()[0] == {}
+    assert "FLAPPING" in rig.faults
 
 
 def test_what_is_remembered_is_bounded(rig, monkeypatch):

@@ -1,5 +1,6 @@
 """NetFlow v9 and IPFIX, whose records are read by the templates and rates that came before them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -27,10 +28,12 @@ from .templates import (
 from .times import Clocks, spans
 from .totals import Totals
 
+MAX_RECORDS_AT_ONCE = 100_000  # bounds the memory that a batch of tiny records can take
+MAX_CHANGES = 32  # of templates and rates that are in use, by one exporter in one batch
 TEMPLATE_SETS = {V9: (V9_TEMPLATES, V9_OPTIONS), IPFIX: (IPFIX_TEMPLATES, IPFIX_OPTIONS)}
 
 
-@lru_cache(maxsize=256)  # most template sets repeat an earlier one
+@lru_cache(maxsize=64)  # most template sets repeat an earlier one
 def _definitions(set_id: int, body: bytes) -> list[tuple[int, Template | None]]:
     return list(read_templates(set_id, body))
 
@@ -52,6 +55,7 @@ class TemplatedBatch:
     learned: set[Exporter] = field(default_factory=set)  # those whose held sets may now be readable
 
     def __post_init__(self) -> None:
+        self._changes: Counter[Exporter] = Counter()
         self._sets, self._broken = find_sets(self.batch, self.version)
         self.records = np.zeros(len(self.batch), np.int64)  # for each datagram, as are the next two
         self.options_records = np.zeros(len(self.batch), np.int64)
@@ -68,7 +72,12 @@ class TemplatedBatch:
             exporter = stream.exporter
             for template_id, template in _definitions(set_id, self.batch.octets(sets.start[index], sets.stop[index])):
                 old = exporter.templates.get((stream.session, template_id))
-                if old and old != template and done < index:
+                if (
+                    old
+                    and old != template
+                    and template_id in sets.key[done:index] & 0xFFFF
+                    and self._may_change(exporter)
+                ):
                     yield from self._apply_options(sets[done:index])
                     done = index
                 exporter.define((stream.session, template_id), template)
@@ -78,6 +87,14 @@ class TemplatedBatch:
                     exporter.rates.promised |= template.options and not template.places.keys().isdisjoint(RATE_ELEMENTS)
                     self.learned.add(exporter)
         yield from self._apply_options(sets[done:])
+
+    def _may_change(self, exporter: Exporter) -> bool:
+        """Each change costs as much as hundreds of datagrams, so one exporter's flapping could starve the others."""
+        self._changes[exporter] += 1
+        if too_many := self._changes[exporter] > MAX_CHANGES:
+            exporter.fault(Fault.FLAPPING)
+            exporter.upsets += 1
+        return not too_many
 
     def _source(self, key: int) -> tuple[Stream, int]:
         return self.streams[key >> 16], int(key & 0xFFFF)
@@ -100,7 +117,8 @@ class TemplatedBatch:
             exporter, domain = stream.exporter, stream.session[1]
             count, rates, boot_ms = _options(template, self.batch.octets(sets.start[index], sets.stop[index]))
             self.options_records[sets.datagram[index]] += count
-            if any(exporter.rates.get(scope, domain) not in (None, rate) for scope, rate in rates):
+            changes = any(exporter.rates.get(scope, domain) not in (None, rate) for scope, rate in rates)
+            if changes and self._may_change(exporter):
                 yield from self._read(sets[done:index], templates, number[done:index])
                 done = index
             for scope, rate in rates:
@@ -125,7 +143,9 @@ class TemplatedBatch:
                 self.unread[own.datagram] = True
                 self._hold(own[~self._broken[own.datagram]], Fault.NO_TEMPLATE)
             elif not template.options:
-                yield from self._read_records(own, template)
+                piece = np.cumsum(own.stop - own.start) // (template.least_size * MAX_RECORDS_AT_ONCE)
+                for part in np.split(np.arange(len(own)), np.flatnonzero(np.diff(piece)) + 1):
+                    yield from self._read_records(own[part], template)
 
     def _read_records(self, sets: Sets, template: Template) -> Iterator[Flows]:
         table, counts = template.cut(self.batch, sets.start, sets.stop)
@@ -199,7 +219,7 @@ class TemplatedBatch:
         return stream.exporter.rates.rate_of(stream.session[1], [*scopes, (ie.TEMPLATE_ID, template_id)])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _options(template: Template, body: bytes) -> tuple[int, list[tuple[tuple[int, int], float]], int]:
     """Of an options set: how many records it has, the rates that it announces, and when its exporter booted."""
     batch = Batch.of([body], [0], [0])

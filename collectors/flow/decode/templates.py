@@ -38,6 +38,11 @@ class Template:
         return sum(self._kept)
 
     @cached_property
+    def least_size(self) -> int:
+        """Of a record on the wire."""
+        return sum(1 if width == VARIABLE else width for _, width in self.fields)
+
+    @cached_property
     def variable(self) -> bool:
         return any(width == VARIABLE for _, width in self.fields)
 

@@ -1,0 +1,64 @@
+"""Chooses among an interval's layers, so that a router that exports in two forms at once is counted once."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .batch import Floats, Mask
+from .cuts import Cuts
+from .flows import Scheme
+from .ledger import Ledger
+
+MAX_SHORTFALL, STANDARD_ERRORS = 0.05, 4
+
+
+@dataclass(frozen=True)
+class Counted:
+    octets: Floats  # [rows, columns]
+    variance: Floats | None
+    whole: Mask  # the cuts for which these hold all traffic, once
+
+    def totals(self, cuts: Cuts) -> tuple[Floats, Floats]:
+        """Of each cut: the octets, and their variance."""
+        by_row = self.octets.sum(axis=1), np.zeros(cuts.rows) if self.variance is None else self.variance.sum(axis=1)
+        octets, variance = (np.bincount(cuts.cut_of_row, own).astype(float) for own in by_row)
+        return octets, variance
+
+
+def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask) -> list[Counted]:
+    """One count, or where some cut has a choice of schemes two: by the coarsest, and then by the finest.
+
+    `sound` says which members' export in each scheme can be relied on, and `whole` which cuts have only such members.
+    """
+    coarse = _count(cuts, ledger, sound, whole, sorted(sound))
+    if len(sound) < 2:
+        return [coarse]
+    fine = _count(cuts, ledger, sound, whole, sorted(sound, reverse=True))
+    (coarse_octets, coarse_variance), (fine_octets, fine_variance) = coarse.totals(cuts), fine.totals(cuts)
+    # One that holds clearly less traffic than the other is turned on for only some of it.
+    margin = MAX_SHORTFALL * np.maximum(coarse_octets, fine_octets)
+    margin += STANDARD_ERRORS * np.sqrt(coarse_variance + fine_variance)
+    differs = np.bincount(cuts.cut_of_row, (coarse.octets != fine.octets).sum(axis=1)) > 0
+    return [
+        replace(coarse, whole=coarse.whole & differs & (coarse_octets >= fine_octets - margin)),
+        replace(fine, whole=fine.whole & (fine_octets >= coarse_octets - margin)),
+    ]
+
+
+def _count(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask, preferred: list[Scheme]) -> Counted:
+    octets, variance = np.zeros((cuts.rows, cuts.columns)), None
+    for ip_version in {version for _, version in ledger.layers}:
+        layers = {scheme: layer for scheme in preferred if (layer := ledger.layers.get((scheme, ip_version)))}
+        has = {scheme: np.asarray(layer.edges.any(axis=1)) for scheme, layer in layers.items()}
+        schemes = np.sum(list(has.values()), axis=0)
+        # Members that have one scheme each add up, even if theirs differ. Otherwise one scheme must serve for all.
+        one_each = cuts.all_members((schemes <= 1) & np.all([sound[scheme] | ~has[scheme] for scheme in has], axis=0))
+        chosen = one_each
+        for scheme, layer in layers.items():
+            serves = cuts.all_members(has[scheme] & sound[scheme] | (schemes == 0)) & ~chosen
+            chosen, rows = chosen | serves, (one_each | serves)[cuts.cut_of_row, None]
+            octets += layer.octets[:-1] * rows
+            if layer.variance is not None:
+                variance = layer.variance[:-1] * rows + (0 if variance is None else variance)
+        whole = whole & chosen
+    return Counted(octets, variance, whole)
