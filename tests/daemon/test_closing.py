@@ -1,10 +1,12 @@
+import logging
 import time
+from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
 
 import pytest
 from brokers import wait_until
-from made_up_estimates import site_of
+from made_up_estimates import estimate_of, site_of
 
 from tmsrd.config.estimator import EstimatorSection
 from tmsrd.config.retention import RetentionSection
@@ -80,6 +82,21 @@ def test_an_interval_that_fails_costs_only_itself(closer, monkeypatch):
         closer.intake.receive("snmp", totals(start))
     closer.close(T0 + 60)
     assert published(closer.store) == [(T0 + 60, 3e6)]
+
+
+def test_leaving_out_the_link_readings_is_logged_when_it_begins_and_ends(closer, caplog):
+    def estimate(batch):
+        made_up = estimate_of(SITE, batch[0].start)
+        return [replace(made_up, summary=replace(made_up.summary, links_ignored=T0 < made_up.start <= T0 + 120))]
+
+    caplog.set_level(logging.INFO, "tmsrd")
+    closer.pipeline = SimpleNamespace(estimate=estimate)
+    for start in range(T0, T0 + 300, 60):
+        closer.intake.receive("snmp", totals(start))
+    closer.close(start)
+    began, ended = (line for line in caplog.messages if "link readings" in line)
+    assert began.startswith("2027-01-15T08:01:00Z: the link readings contradict")
+    assert ended == "2027-01-15T08:03:00Z: link readings are no longer left out"
 
 
 INVALID = {

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from threading import Event
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Closer:
     intake: Intake
     store: Store
@@ -27,6 +27,7 @@ class Closer:
     retention: RetentionSection
     on_estimate: Callable[[], None]
     stopping: Event
+    _links_ignored: bool = field(default=False, init=False)
 
     def close(self, interval: int) -> None:
         """Close the interval with this start, and first any earlier one that is still open. This reads no clock."""
@@ -57,6 +58,18 @@ class Closer:
             self.on_estimate()
             summary, message = estimate.summary, "%s: %s estimated %.4g bit/s from %d readings"
             log.info(message, utc(start), summary.estimator, summary.total_bps, len(readings))
+            self._note_links(start, ignored=summary.links_ignored)
+
+    def _note_links(self, start: int, *, ignored: bool) -> None:
+        if ignored and not self._links_ignored:
+            log.warning(
+                "%s: the link readings contradict the configured routing, and are left out while they do. "
+                "Check the metrics in `network.links`, and that every node is listed.",
+                utc(start),
+            )
+        elif self._links_ignored and not ignored:
+            log.info("%s: link readings are no longer left out", utc(start))
+        self._links_ignored = ignored
 
 
 def utc(seconds: int) -> str:
