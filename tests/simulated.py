@@ -4,7 +4,7 @@ import numpy as np
 
 from tmsrd.estimation.evidence import gather
 from tmsrd.readings import Readings
-from tmsrd.withholding import add_sums
+from tmsrd.withholding import sums_from
 
 STEP = 900
 START = 1_700_000_100  # a multiple of STEP
@@ -14,7 +14,7 @@ def sums_of(network, index, tm, inputs=("groups", "totals"), rows=None):
     """Interval number `index`: the `inputs` that `tm` gives, and the pairs of its `rows` (True for all)."""
     start = START + index * STEP
     whole = Readings.of_matrix(start, tm.astype(float))
-    sums = add_sums(Readings(start, whole.rows[:0]), gather(whole, network), inputs)
+    sums = sums_from(gather(whole, network), inputs)
     if rows is None:
         return sums
     measured = np.zeros(len(tm), bool)

@@ -8,14 +8,16 @@ import numpy as np
 from tmsrd.components import Site
 from tmsrd.config.estimator import EstimatorSection
 from tmsrd.errors import TmsrdError
+from tmsrd.estimation.attendance import Attendance
 from tmsrd.estimation.evidence import gather
-from tmsrd.estimation.history import ABSURD, WINDOW
 from tmsrd.estimation.loop import Progress
 from tmsrd.estimation.model_file import Model
+from tmsrd.estimation.query import WINDOW
+from tmsrd.estimation.screening import ABSURD
 from tmsrd.metrics import Metrics, mean_of, measure
 from tmsrd.pipeline import Pipeline
 from tmsrd.readings import Readings
-from tmsrd.withholding import INPUTS, add_sums, inputs_of, only
+from tmsrd.withholding import INPUTS, inputs_of, only, sums_from
 
 DENSE_SPACING = 25  # intervals between the samples that are learnt, where the history has one in every interval
 SCORED_PART = 0.3
@@ -56,6 +58,7 @@ class Backtest:
         self.spacing_s = int(np.median(np.diff(self._samples)))
         if not sample_every_s and self.spacing_s == site.interval_s:
             sample_every_s = site.interval_s * int(np.clip(len(totals) // 8, 1, DENSE_SPACING))
+        self._found = found
         chosen = inputs or found or ("groups", "totals")
         self.scenario = Scenario(
             tuple(kind for kind in INPUTS if kind in chosen), max(self.spacing_s, sample_every_s or 0)
@@ -94,11 +97,14 @@ class Backtest:
         """The mean over the scored samples, or None if none had any of the scenario's sums."""
         network, pipeline = self._site.network, Pipeline(self._site, settings, model)
         learnt, scored = set(self._learnt(scenario).tolist()), self.scored_for(model)
+        attendance, added = Attendance(network, self._site.interval_s), set(scenario.inputs) - self._found
         context: list[Readings] = []
         results: list[Metrics] = []
         for readings in self._needed(np.union1d(scored, [start for start in learnt if start >= self._since])):
             pairs = Readings(readings.start, readings.rows[readings.is_pair(network)])
-            sums = add_sums(only(readings, network, scenario.inputs), gather(readings, network), scenario.inputs)
+            read = only(readings, network, scenario.inputs)
+            attendance.take(gather(read, network))  # a sample often comes in place of the usual sums
+            sums = Readings.join([sums_from(gather(readings, network), added, attendance.expected(read.start)), read])
             if readings.start in scored:
                 pipeline.remember(context)
                 context = []

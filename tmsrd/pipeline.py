@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from tmsrd.components import Site
 from tmsrd.config.estimator import EstimatorSection
 from tmsrd.estimate import Estimate, Summary
-from tmsrd.estimation.attendance import Attendance
 from tmsrd.estimation.bands import band
 from tmsrd.estimation.device import choose_runtime
 from tmsrd.estimation.evidence import Evidence, gather
@@ -25,6 +24,7 @@ log = logging.getLogger(__name__)
 
 BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
 CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
+MIN_READINGS_SHARE = 0.5
 WHY_SAMPLE = {
     "never": "with none so far, estimates are rough. If none will come, set estimator.samples.expected: false",
     "stale": "the last one of some rows is older than estimator.samples.stale_after",
@@ -39,7 +39,6 @@ class Pipeline:
         self._site, self._settings = site, settings
         self._runtime = choose_runtime(settings.device)
         self._history = History(site.network, site.interval_s, self._runtime.device)
-        self._attendance = Attendance(site.network, site.interval_s)
         self._wanted: str | None = None
         self.adopt(model)
 
@@ -72,11 +71,9 @@ class Pipeline:
             self._remember(readings, scoring=is_scorable)
 
     def _remember(self, readings: Readings, scoring: bool) -> None:
-        evidence = gather(readings, self._site.network)
-        self._attendance.share(evidence)
-        for sample, level in self._history.replay([evidence]):
+        for sample in self._history.replay([gather(readings, self._site.network)]):
             if scoring:
-                self._standings.score(sample, level)
+                self._standings.score(sample)
 
     def estimate(self, intervals: Iterable[Readings]) -> Iterator[Estimate]:
         """One estimate for each interval that has a usable reading."""
@@ -107,15 +104,15 @@ class Pipeline:
     @torch.no_grad()
     def _estimate(self, batch: Sequence[Evidence]) -> list[Estimate]:
         history, standings, before = self._history, self._standings, self._history.memory
-        history.note(batch)
-        for sample, level in history.replay(batch[:1]):
+        shares = dict(zip((evidence.start for evidence in batch), history.note(batch), strict=True))
+        for sample in history.replay(evidence for evidence in batch if evidence.has_pairs):
             if self._is_unseen(sample.start):
-                standings.score(sample, level)
+                standings.score(sample)
         runs = answer(standings.estimators[standings.leader], history, batch, before)
         trust = standings.trust()
-        return [estimate for run in runs for estimate in self._describe(run, trust)]
+        return [estimate for run in runs for estimate in self._describe(run, trust, shares)]
 
-    def _describe(self, run: Answer, trust: Trust) -> Iterator[Estimate]:
+    def _describe(self, run: Answer, trust: Trust, shares: Mapping[int, float | None]) -> Iterator[Estimate]:
         network, interval_s, memory = self._site.network, self._site.interval_s, self._history.memory
         leader, square, seen = self._standings.leader, network.possible.shape, run.query.seen
         ends = torch.cat([run.prediction.x, *band(run.prediction, trust.band_scale, seen)], 1) * seen.level
@@ -135,16 +132,19 @@ class Pipeline:
             if wanted and wanted != self._wanted:
                 log.warning("It is time for a new fine sample: %s.", WHY_SAMPLE[wanted])
             self._wanted = wanted
+            # The record was earned with the usual readings, and with samples of the usual age.
+            share = shares[evidence.start]
+            record_holds = (age_s or 0) <= trust.holds_for_s and (share is None or share >= MIN_READINGS_SHARE)
             summary = Summary(
                 total_bps=float(rows.sum()),
                 estimator=leader,
                 model_id=self._ids.get(leader),
-                recent_error=trust.error,
+                recent_error=trust.error if record_holds else None,
                 sample_age_s=age_s,
                 sample_wanted=wanted,
                 validated_share=float(rows[validated].sum() / rows.sum() if rows.any() else validated.mean()),
-                bands_calibrated=trust.calibrated,
-                readings_share=self._attendance.share(evidence),
+                bands_calibrated=trust.calibrated and record_holds,
+                readings_share=share,
                 residual=residual,
                 flow_ratio=evidence.flow_ratio,
                 links_ignored=run.links_ignored,
@@ -168,7 +168,7 @@ class Pipeline:
         samples = self._settings.samples
         if not samples.expected:
             return None
-        if age_s is None:
+        if age_s is None or (np.isnan(row_age_s).all() and self._history.memory.sampled.mean() < 0.5):
             return "never"
         if age_s > samples.stale_after or (row_age_s > samples.stale_after).any():
             return "stale"

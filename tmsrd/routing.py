@@ -1,6 +1,7 @@
 """Shortest paths, split evenly hop by hop."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,8 @@ def distances(network: Network, down: Collection[int] = ()) -> NDArray[np.float6
     return np.asarray(dijkstra(graph))  # type: ignore[arg-type]
 
 
-def link_shares(network: Network, down: Collection[int] = ()) -> sparse.csr_array:
+@lru_cache(maxsize=4)
+def link_shares(network: Network, down: tuple[int, ...] = ()) -> sparse.csr_array:
     """[L, N * N]: the share of each pair's traffic on each link. A pair with no path is on none."""
     tail, head = network.link_ends.T
     nodes, routers = len(network.nodes), len(network.routers)
@@ -45,3 +47,8 @@ def link_shares(network: Network, down: Collection[int] = ()) -> sparse.csr_arra
         shares += on_link @ carried
         traffic = arrives @ carried
     return shares
+
+
+def link_loads(network: Network, pairs_bps: NDArray[np.float64], down: tuple[int, ...] = ()) -> NDArray[np.float64]:
+    """[L]: what the pairs [N * N] put on each link. It is NaN where one of those on it is."""
+    return np.asarray(link_shares(network, down) @ pairs_bps)

@@ -14,15 +14,17 @@ from tmsrd.errors import TmsrdError
 from tmsrd.estimation.device import choose_runtime
 from tmsrd.estimation.edtmsr import training as edtmsr
 from tmsrd.estimation.evidence import Evidence, gather
-from tmsrd.estimation.history import Estimator, History
+from tmsrd.estimation.history import History, Sample
 from tmsrd.estimation.loop import Progress
 from tmsrd.estimation.model_file import Holdout, Model, Weights
-from tmsrd.estimation.panel import answer, available_weights, build_estimators, score
+from tmsrd.estimation.panel import answer, available_weights, build_estimators
 from tmsrd.estimation.plus import tuning as plus
+from tmsrd.estimation.query import Estimator
 from tmsrd.estimation.scoreboard import Scoreboard
 from tmsrd.estimation.simple import shares
+from tmsrd.estimation.trials import Examiner
 from tmsrd.readings import Readings
-from tmsrd.withholding import add_sums
+from tmsrd.withholding import demands_of
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +105,9 @@ class Trainer:
         self.held_out = int(np.clip(HELD_OUT * len(self._starts), 3, MAX_HELD_OUT))
         self._stop_from, self.test_from = self._starts[-2 * self.held_out], self._starts[-self.held_out]
         self.last_sample = self._starts[-1]
+        # A history of nothing but samples is taken to have the paper's LR matrix, or with no groups, node totals.
+        self._grouped = len(self.site.network.groups) < len(self.site.network.nodes)
+        self._assumed = demands_of(self.site.network, ["groups" if self._grouped else "totals"])
 
     def estimators(self, weights: Mapping[str, Weights]) -> dict[str, Estimator]:
         return build_estimators("auto", available_weights(Model(weights)), self.site.network, self._runtime)
@@ -114,7 +119,7 @@ class Trainer:
         if use != "edtmsr" and len(network.nodes) <= plus.MAX_NODES:
             tuning = plus.Tuning(start["edtmsr-plus"], history, self._runtime, len(self._starts))
         wants_edtmsr = use == "edtmsr" or (
-            use == "auto" and len(self._starts) >= MIN_SAMPLES_AUTO_EDTMSR and len(network.groups) < len(network.nodes)
+            use == "auto" and len(self._starts) >= MIN_SAMPLES_AUTO_EDTMSR and self._grouped
         )
         if not tuning and not wants_edtmsr:
             raise NotTrainableError(
@@ -122,12 +127,12 @@ class Trainer:
             )
         images_from = self._starts[-min(len(self._starts), MAX_PAIRS // network.possible.size + 3 * self.held_out)]
         images = edtmsr.SampleSet()
-        for sample, _ in history.replay(self._evidence("Preparing samples", self.test_from)):
+        for sample in history.replay(self._evidence("Preparing samples", self.test_from)):
             for_stopping = sample.start >= self._stop_from
             if tuning:
-                tuning.add(sample, for_stopping)
+                tuning.add(sample, history.as_unsampled(sample, self._assumed), for_stopping)
             if wants_edtmsr and sample.start >= images_from:
-                images.add(_completed(sample, history), sample.pairs[0], for_stopping)
+                images.add(_completed(sample, history), sample.bps, for_stopping)
         weights = {
             "edtmsr-plus": tuning.train(self.progress, min(plus.STEPS, max_steps or plus.STEPS)) if tuning else None,
             "edtmsr": images.train(network, self._runtime, self.progress, min(edtmsr.STEPS, max_steps or edtmsr.STEPS)),
@@ -139,31 +144,32 @@ class Trainer:
     @torch.no_grad()
     def test(self, estimators: Mapping[str, Estimator], learning: bool) -> dict[str, Holdout]:
         """Each estimator's errors on the latest samples, while `learning` from each in turn or not."""
-        history, frozen = self._new_history(), None
+        history, memory = self._new_history(), None
         board = Scoreboard(list(estimators), self.site.network.nodes, {}, span=math.inf)
-        for sample, level in history.replay(self._evidence("Testing on the latest samples", self.last_sample + 1)):
-            if sample.start >= self.test_from:
-                frozen = history.memory if learning or not frozen else frozen
-                score(estimators, history, sample, level, frozen, [(board, frozen.sampled)])
+        for turn, sample in enumerate(history.replay(self._evidence("Testing", self.last_sample + 1))):
+            if sample.start >= self.test_from and (sums := history.as_unsampled(sample, self._assumed)).has_sums:
+                memory = history.memory if learning or not memory else memory
+                examiner = Examiner(estimators, history, sample, sums)
+                board.record(examiner.trial(memory), memory.sampled)
+                if blind := examiner.blind_trial(memory, turn):  # a gain on some rows must not cost the others
+                    board.record(*blind)
         return {name: record for name in estimators if (record := board.holdout(name))}
 
     def _new_history(self) -> History:
         return History(self.site.network, self.site.interval_s, self._runtime.device)
 
     def _evidence(self, task: str, until: int) -> Iterator[Evidence]:
-        """A sample that came with no sums gets its LR matrix, as in the paper."""
         wanted = [readings for readings in self.intervals if readings.start < until]
         for done, readings in enumerate(wanted, 1):
-            evidence = gather(readings, self.site.network)
-            yield evidence if evidence.has_sums else gather(add_sums(readings, evidence, ["groups"]), self.site.network)
+            yield gather(readings, self.site.network)
             self.progress(task, done, len(wanted))
 
 
 @torch.no_grad()
-def _completed(sample: Evidence, history: History) -> np.ndarray:
+def _completed(sample: Sample, history: History) -> np.ndarray:
     """[P]: the sample, with an estimate for the pairs that it lacks."""
-    pairs = np.where(history.network.possible.ravel(), sample.pairs[0], 0)
+    pairs = np.where(history.network.possible.ravel(), sample.bps, 0)
     if not np.isnan(pairs).any():
         return pairs
-    (run,) = answer(shares, history, [sample])
+    (run,) = answer(shares, history, [sample.evidence])
     return (run.prediction.x * run.query.seen.level)[0, 0].cpu().numpy()

@@ -1,7 +1,6 @@
 """Works out the sums that measured pairs would give, to replay a fine history as a coarser one."""
 
 from collections.abc import Collection
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +8,9 @@ from numpy.typing import NDArray
 from tmsrd.estimation.evidence import Evidence
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Readings
-from tmsrd.routing import link_shares
+from tmsrd.routing import link_loads
 
 INPUTS = {"groups": "the LR matrix", "totals": "node totals", "links": "link loads"}
-_link_shares = lru_cache(maxsize=4)(link_shares)
 
 
 def _kinds(readings: Readings, network: Network) -> dict[str, NDArray[np.bool_]]:
@@ -30,23 +28,24 @@ def inputs_of(readings: Readings, network: Network) -> set[str]:
 def only(readings: Readings, network: Network, inputs: Collection[str]) -> Readings:
     """The sums that are among `inputs`, and no pairs."""
     kinds = _kinds(readings, network)
-    return Readings(readings.start, readings.rows[np.any([kinds[kind] for kind in inputs], axis=0)])
+    return Readings(readings.start, readings.rows[np.any([kinds[kind] & (kind in inputs) for kind in INPUTS], axis=0)])
 
 
-def add_sums(readings: Readings, evidence: Evidence, inputs: Collection[str]) -> Readings:
-    """The readings, and before them those of `inputs` that their `evidence` adds up to. Real readings still count."""
-    network, start, table = evidence.network, readings.start, evidence.added_up
-    nodes, anywhere = np.arange(len(network.nodes)), len(network.ends) - 1
-    parts = []
-    if "groups" in inputs:
-        groups = np.arange(len(nodes), anywhere)
-        parts.append(Readings.of(start, groups[:, None], groups, table[len(nodes) : -1, len(nodes) : -1]))
-    if "totals" in inputs:
-        parts += [
-            Readings.of(start, nodes, anywhere, table[nodes, -1]),
-            Readings.of(start, anywhere, nodes, table[-1, nodes]),
-        ]
+def demands_of(network: Network, inputs: Collection[str]) -> NDArray[np.bool_]:
+    """[E, E]: the demands that make up `inputs`. An LR cell that is one pair is left out, as it gives the pair away."""
+    nodes, sizes = len(network.nodes), np.bincount(network.group_of)
+    table = np.zeros((len(network.ends),) * 2, bool)
+    table[nodes:-1, nodes:-1] = (np.outer(sizes, sizes) > 1) & ("groups" in inputs)
+    table[:nodes, -1] = table[-1, :nodes] = "totals" in inputs
+    return table
+
+
+def sums_from(evidence: Evidence, inputs: Collection[str], also: NDArray[np.bool_] | bool = False) -> Readings:
+    """Those of `inputs`, and of the demands in `also` [E, E], that the evidence adds up to."""
+    network, start = evidence.network, evidence.start
+    src, dst = np.nonzero(demands_of(network, inputs) | also)
+    parts = [Readings.of(start, src, dst, evidence.added_up[src, dst])]
     if "links" in inputs:
-        loads = _link_shares(network, evidence.down) @ np.where(network.possible.ravel(), evidence.pairs[0], 0)
+        loads = link_loads(network, evidence.pairs[0], evidence.down)
         parts.append(Readings.of(start, network.link_ends[:, 0], network.link_ends[:, 1], loads, kind=Kind.LINK))
-    return Readings.join([*parts, readings])
+    return Readings.join(parts)

@@ -64,3 +64,21 @@ def test_flows_that_show_none_of_the_counted_traffic_are_no_sample():
 def test_a_link_is_down_only_when_it_reads_zero_both_ways():
     readings = Readings.of(0, [0, 1, 1], [1, 0, 2], 0.0, kind=Kind.LINK)
     assert gather(readings, NETWORK).down == (0, 1)
+
+
+def test_flows_far_below_the_counters_are_no_sample():
+    found = evidence([("a", "*", 100)], [("a", dst, 2) for dst in "abc"])
+    assert not found.has_pairs
+    assert found.flow_ratio == pytest.approx(0.06)
+
+
+def test_flows_that_miss_a_destination_are_no_sample():
+    totals = [row for node in "abc" for row in ((node, "*", 30), ("*", node, 30))]
+    assert not evidence(totals, [(src, dst, 10 * (dst != "c")) for src in "abc" for dst in "abc"]).has_pairs
+
+
+def test_flows_are_scaled_to_link_counters_where_there_are_no_others():
+    flows = Readings.of(0, np.arange(3)[:, None], np.arange(3), 8.0, origin=Origin.FLOW)
+    found = gather(Readings.join([flows, Readings.of(0, [0, 1], [1, 2], 20.0, kind=Kind.LINK)]), NETWORK)
+    assert found.flow_ratio == pytest.approx(0.8)
+    np.testing.assert_allclose(found.pairs[0], 10)

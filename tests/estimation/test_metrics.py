@@ -24,4 +24,4 @@ def test_figures_worked_by_hand():
     assert (metrics.nmae, metrics.mae_bps, metrics.largest_nmae, metrics.coverage) == (12 / 40, 4, 0.1, 0.5)
     assert metrics.mae == pytest.approx(4 / 30)
     assert metrics.psnr_db == pytest.approx(10 * np.log10(900 / 18))
-    assert metrics.ssim == pytest.approx(0.9903 * 0.9510, abs=1e-3)
+    assert metrics.ssim == pytest.approx(0.9903 * 0.9446, abs=1e-3)

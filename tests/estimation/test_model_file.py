@@ -12,7 +12,7 @@ from tmsrd.estimation.model_file import Holdout, Model, Weights, load_model, sav
 
 def test_a_model_comes_back_whole(tmp_path):
     weights = Weights({"a.weight": torch.arange(3.0)}, {"groups": [["é/1"]]})
-    model = Model({"edtmsr": weights}, 900, {"shares": Holdout(0.25, {"é/1": 0.5}, None)})
+    model = Model({"edtmsr": weights}, 900, {"shares": Holdout(0.25, {"é/1": 0.5}, None, 25.0)})
     save_model(model, tmp_path / "m")
     loaded = load_model(tmp_path / "m")
     assert (loaded.trained_until, loaded.holdout) == (900, model.holdout)

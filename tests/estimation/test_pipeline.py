@@ -8,7 +8,8 @@ from tmsrd.components import Site
 from tmsrd.config.estimator import EstimatorSection, SamplesSection
 from tmsrd.estimation.model_file import Holdout, Model
 from tmsrd.pipeline import Pipeline
-from tmsrd.readings import Readings
+from tmsrd.readings import Kind, Readings
+from tmsrd.routing import link_loads
 from tmsrd.simulator.traffic import simulate
 
 NETWORK, TM = simulate(7, 10, 400)
@@ -96,7 +97,10 @@ def test_the_bands_and_the_stated_error_are_honest(use):
     low, high = (np.array([getattr(each, end) for each in results]) for end in ("low", "high"))
     assert 0.86 < ((low <= truth) & (truth <= high))[truth > 0].mean() < 0.94
     assert all(each.summary.bands_calibrated for each in results)
-    assert np.mean([each.summary.recent_error for each in results]) == pytest.approx(nmae(results, TM), rel=0.25)
+    stated = np.mean([each.summary.recent_error for each in results])
+    # Samples score the estimators when the last one is at its oldest, so the stated error is that of such intervals.
+    assert stated == pytest.approx(nmae([e for e in results if e.summary.sample_age_s == 9 * STEP], TM), rel=0.25)
+    assert stated > nmae(results, TM)
 
 
 def test_a_sample_is_scored_before_it_is_learnt():
@@ -108,7 +112,7 @@ def test_a_sample_is_scored_before_it_is_learnt():
 
 
 def held_out(**errors):
-    return {name.replace("_", "-"): Holdout(error, {"n1": error}, 1.0) for name, error in errors.items()}
+    return {name.replace("_", "-"): Holdout(error, {"n1": error}, 1.0, 10) for name, error in errors.items()}
 
 
 def test_hold_out_errors_choose_the_leader_until_samples_say_otherwise():
@@ -159,3 +163,52 @@ def test_a_sample_that_contradicts_the_configured_metrics_sets_the_links_aside()
     stale = replace(NETWORK, links=tuple(replace(link, metric=rng.integers(1, 99)) for link in NETWORK.links))
     results = run(series_of(NETWORK, TM[:5], ALL), network=stale)
     assert all(each.summary.links_ignored for each in results)
+
+
+def test_one_bad_link_counter_in_a_sample_does_not():
+    intervals = series_of(NETWORK, TM[:3], ALL)
+    intervals[0].rows["bps"][np.flatnonzero(intervals[0].rows["kind"])[0]] *= 1000
+    assert not run(intervals)[-1].summary.links_ignored
+
+
+def test_a_node_that_failed_links_cut_off_gets_no_traffic():
+    down = tuple(index for index, link in enumerate(NETWORK.links) if "n1" in (link.src, link.dst))
+    tm = TM[0].astype(float)
+    tm[0, 1:] = tm[1:, 0] = 0
+    loads = Readings.of(START, *NETWORK.link_ends.T, link_loads(NETWORK, tm.ravel(), down), kind=Kind.LINK)
+    (estimate,) = run([loads])
+    assert estimate.high[0, 1:].sum() + estimate.high[1:, 0].sum() == 0
+
+
+def test_samples_that_come_in_place_of_the_usual_sums_still_score():
+    usual = series_of(NETWORK, TM[:45], ["groups"])
+    bare = [Readings(r.start, r.rows[r.is_pair(NETWORK)]) if r.is_pair(NETWORK).any() else r for r in usual]
+    one, other = (run(intervals)[-1].summary for intervals in (usual, bare))
+    assert other.recent_error == pytest.approx(one.recent_error, rel=1e-3)
+    assert other.bands_calibrated
+
+
+@pytest.mark.parametrize("factor", [0, 50])
+def test_a_sample_that_contradicts_its_own_sums_is_not_learnt(factor):
+    intervals = series_of(NETWORK, TM[:32])
+    intervals[30].rows["bps"][intervals[30].is_pair(NETWORK)] *= factor
+    assert run(intervals)[-1].summary.sample_age_s == 11 * STEP
+
+
+def test_a_pair_that_is_measured_all_the_time_does_not_speak_for_the_rest():
+    def with_one_pair(intervals):
+        return [Readings.join([r, Readings.of(r.start, 0, 1, [TM[t, 0, 1]])]) for t, r in enumerate(intervals)]
+
+    alone = run(with_one_pair(series_of(NETWORK, TM[:5], every=0)))[-1].summary
+    assert (alone.sample_wanted, alone.validated_share) == ("never", 0)
+    last = run(with_one_pair(series_of(NETWORK, TM[:40], every=1000)))[-1]
+    assert last.summary.recent_error > np.abs(last.tm - TM[39]).sum() / TM[39].sum()
+
+
+def test_the_stated_error_lapses_with_old_samples_or_few_readings():
+    intervals = series_of(NETWORK, TM[:51]) + series_of(NETWORK, TM[:95], every=0)[51:]
+    intervals[55] = Readings(intervals[55].start, intervals[55].rows[:3])
+    summaries = [each.summary for each in run(intervals)[50:]]
+    lapsed = [age for age, summary in enumerate(summaries) if summary.recent_error is None]
+    assert lapsed == [5, 41, 42, 43, 44]
+    assert lapsed == [age for age, summary in enumerate(summaries) if not summary.bands_calibrated]

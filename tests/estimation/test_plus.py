@@ -93,7 +93,7 @@ def test_the_error_stays_within_1_3_times_when_the_busiest_link_fails():
         network, tm = simulate(seed, 16, 240)
         loads = link_shares(network) @ tm.mean(0).ravel()
         for link in np.argsort(-loads):  # the busiest whose loss leaves the network connected
-            down = [link, link ^ 1]
+            down = (link, link ^ 1)
             routing = link_shares(network, down)
             if (routing.sum(0).reshape(16, 16) + np.eye(16)).all():
                 break

@@ -79,3 +79,10 @@ def test_tuning_waits_for_samples_that_the_current_model_has_not_seen():
 def test_too_few_samples_get_a_clear_message():
     with pytest.raises(NotTrainableError, match=r"at least 12 fine samples .* has 5"):
         train(HISTORY[:20], SITE, AUTO)
+
+
+def test_with_no_groups_the_hold_out_is_not_handed_its_answer():
+    alone = replace(NETWORK, group_names=NETWORK.nodes)
+    samples = [Readings.of_matrix(START + t * STEP, TM[t]) for t in range(0, 240, 4)]
+    model = train(samples, Site("t", STEP, alone), AUTO, max_steps=2)
+    assert min(record.error for record in model.holdout.values()) > 0.02

@@ -71,8 +71,8 @@ def test_tuned_estimates_match_the_reference(device, nodes):
         results = []
         for each in evidence:
             results += [answer(run, history, [each])[0].prediction.x.cpu() for run in standings.estimators.values()]
-            for sample, level in history.replay([each]):
-                standings.score(sample, level)
+            for sample in history.replay([each]):
+                standings.score(sample)
         assert standings.trust().error > 0
         return torch.cat(results)
 
@@ -90,8 +90,8 @@ def test_tuning_edtmsr_plus_changes_the_weights_and_keeps_them_finite(device):
     history = History(network, STEP, runtime.device)
     tuning = Tuning(start, history, runtime, 24)
     intervals = (gather(readings, network) for readings in series_of(network, tm, ("totals", "links"), every=5))
-    for index, (sample, _) in enumerate(history.replay(intervals)):
-        tuning.add(sample, index >= 20)
+    for index, sample in enumerate(history.replay(intervals)):
+        tuning.add(sample, history.as_unsampled(sample), index >= 20)
     tuned = tuning.train(quiet, steps=16)
     assert tuned.id != start.id
     assert all(np.isfinite(tensor.numpy()).all() for tensor in tuned.tensors.values())

@@ -1,23 +1,25 @@
 """Which sums an interval ought to have had."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tmsrd.estimation.evidence import Evidence
-from tmsrd.estimation.history import WINDOW
+from tmsrd.estimation.query import WINDOW
 from tmsrd.network import Network
 
 
 class Attendance:
-    """Tracks which sums to expect: those that any of the recent intervals had."""
+    """Expects the sums that any of the recent intervals had."""
 
     def __init__(self, network: Network, interval_s: int) -> None:
         self._window_s = WINDOW * interval_s
         self._is_sum = np.ones((len(network.ends),) * 2, bool)
         self._is_sum[: len(network.nodes), : len(network.nodes)] = False
-        self._last_read = np.full(self._is_sum.sum() + len(network.links), -np.inf)
+        self._demands = int(self._is_sum.sum())
+        self._last_read = np.full(self._demands + len(network.links), -np.inf)
 
-    def share(self, evidence: Evidence) -> float | None:
-        """The share of the expected sums that this interval has, read or added up."""
+    def take(self, evidence: Evidence) -> float | None:
+        """Gives the share of the expected sums that this interval has, read or added up."""
         read, known = (
             ~np.isnan(np.concatenate([table[self._is_sum], evidence.link[0]]))
             for table in (evidence.demand[0], evidence.added_up)
@@ -25,3 +27,9 @@ class Attendance:
         self._last_read[read] = evidence.start
         expected = self._last_read >= evidence.start - self._window_s
         return float(known[expected].mean()) if expected.any() else None
+
+    def expected(self, start: int) -> NDArray[np.bool_]:
+        """[E, E]: the demands to expect then."""
+        table = np.zeros_like(self._is_sum)
+        table[self._is_sum] = self._last_read[: self._demands] >= start - self._window_s
+        return table

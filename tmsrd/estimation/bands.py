@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from tmsrd.estimation.fit import Observed
-from tmsrd.estimation.history import Prediction
 from tmsrd.estimation.memory import EPSILON, log
+from tmsrd.estimation.query import Prediction
 
 Z_90 = 1.645
 MAX_REACH = 12.0  # in logs

@@ -14,7 +14,7 @@ from tmsrd.errors import TmsrdError
 Module = TypeVar("Module", bound=nn.Module)
 Result = TypeVar("Result")
 WARM_UP_CALLS = 2  # before capture: libraries pick their kernels, and Adam allocates its state
-MAX_GRAPHS = 32
+MAX_GRAPHS = 16  # the oldest gives way: shapes change while the samples first pile up
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,14 @@ class _Graphed(Generic[Result]):
         key = tuple((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in flat)
         if key not in self._graphs:
             # A sparse operator is solved iteratively, with a stopping test that a graph cannot hold.
-            if len(self._graphs) == MAX_GRAPHS or any(tensor.is_sparse_csr for tensor in tensors):
+            if any(tensor.is_sparse_csr for tensor in tensors):
                 return self._function(*arguments)
             self._calls[key] += 1
             if self._calls[key] <= WARM_UP_CALLS:
                 return self._warm_up(arguments)
+            if len(self._graphs) == MAX_GRAPHS:
+                del self._graphs[next(iter(self._graphs))]
+            del self._calls[key]
             self._graphs[key] = self._capture(arguments)
         graph, inputs, result = self._graphs[key]
         for slot, tensor in zip(inputs, tensors, strict=True):

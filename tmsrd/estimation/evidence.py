@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from tmsrd.estimation.tables import Array, add_up, links_down, scale_to_counters, table_of
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Origin, Readings
 
-Array = NDArray[np.float64]
 Scope = Literal["node", "group", "any"]
 Family = tuple[Scope, Scope]  # readings of one family never share a pair
 SCOPES: tuple[Scope, ...] = ("any", "group", "node")
@@ -78,7 +78,7 @@ class Evidence:
     @cached_property
     def added_up(self) -> Array:
         """[E, E]: the rates, with each unknown sum filled in where finer readings cover all of it."""
-        return _add_up(self.demand[0], self.network)
+        return add_up(self.demand[0], self.network)
 
     @cached_property
     def coarse(self) -> NDArray[np.float32]:
@@ -91,8 +91,11 @@ class Evidence:
     def low_resolution(self) -> NDArray[np.float32]:
         return self.coarse[2 * len(self.network.nodes) :].reshape(len(self.network.groups), -1)
 
-    def without_pairs(self) -> "Evidence":
+    def without_pairs(self, keeping: NDArray[np.bool_]) -> "Evidence":
+        """Only its sums. Those in `keeping` [E, E] that were not read are first added up from the pairs."""
         demand, nodes = self.demand.copy(), len(self.network.nodes)
+        wanted = keeping & np.isnan(demand[0])
+        demand[0, wanted], demand[1, wanted] = self.added_up[wanted], 0 * self.added_up[wanted]
         demand[:, :nodes, :nodes] = np.nan
         return replace(self, demand=demand)
 
@@ -104,53 +107,15 @@ def gather(readings: Readings, network: Network) -> Evidence:
     """Lay out an interval's readings. Where a counter and a flow reading have the same key, the counter counts."""
     rows = readings.rows[np.isfinite(readings.rows["bps"]) & (readings.rows["bps"] >= 0)]
     is_link, is_flow = rows["kind"] == Kind.LINK, rows["origin"] == Origin.FLOW
-    demand, ratio = _table(rows[~is_link & ~is_flow], network), None
-    if is_flow.any():
-        flows, ratio = _scale_to_counters(_table(rows[~is_link & is_flow], network), demand[0], network)
-        demand = np.where(np.isnan(demand[0]), flows, demand)
     link = np.full((2, len(network.links)), np.nan)
-    if not is_link.any():
-        return Evidence(network, readings.start, demand, link, (), ratio)
-    for part in (rows[is_link & is_flow], rows[is_link & ~is_flow]):
-        index = network.link_between[part["src"], part["dst"]]
-        link[:, index[index >= 0]] = part["bps"][index >= 0], part["error"][index >= 0]
-    idle = (link == 0).all(0)
-    back = network.link_between[network.link_ends[:, 1], network.link_ends[:, 0]]
-    return Evidence(network, readings.start, demand, link, tuple(np.flatnonzero(idle & idle[back]).tolist()), ratio)
-
-
-def _table(rows: NDArray[np.void], network: Network) -> Array:
-    table = np.full((2, len(network.ends), len(network.ends)), np.nan)
-    table[:, rows["src"], rows["dst"]] = rows["bps"], np.nan_to_num(rows["error"])
-    if not network.self_traffic:
-        nodes = np.arange(len(network.nodes))
-        table[:, nodes, nodes] = np.nan
-    return table
-
-
-def _add_up(table: Array, network: Network) -> Array:
-    table, nodes = table.copy(), len(network.nodes)
-    order = np.argsort(network.group_of, kind="stable")
-    starts = np.searchsorted(network.group_of[order], np.arange(len(network.groups)))
-    table[:nodes, :nodes][~network.possible] = 0
-    for side in (table.T, table, table.T):  # columns again, since added-up rows can complete them
-        np.copyto(side[nodes:-1], np.add.reduceat(side[order], starts), where=np.isnan(side[nodes:-1]))
-        np.copyto(side[-1], side[nodes:-1].sum(0), where=np.isnan(side[-1]))
-    return table
-
-
-def _scale_to_counters(flows: Array, counters: Array, network: Network) -> tuple[Array, float | None]:
-    """Scale each source's flows to its total by the counters, or else its group's, or else the network's."""
-    both = np.stack([_add_up(flows[0], network), _add_up(counters, network)])
-    both[:, np.isnan(both).any(0)] = np.nan
-    nodes = len(network.nodes)
-    totals = both[:, :, -1].copy()  # [2, E]
-    if np.isnan(totals[0, -1]) and not np.isnan(both[0, -1]).all():
-        totals[:, -1] = np.nansum(both[:, -1], axis=1)  # only some destinations' totals are known to both
-    for ends, parent in ((slice(nodes, -1), [-1]), (slice(nodes), nodes + network.group_of)):
-        totals[:, ends] = np.where(np.isnan(totals[:, ends]), totals[:, parent], totals[:, ends])
-    seen, counted = totals
-    factor = np.divide(counted, seen, out=np.ones_like(seen), where=seen > 0)
-    factor[(seen == 0) & (counted > 0)] = np.nan  # export that shows none of the counted traffic measures nothing
-    seen, counted = np.nansum(both, axis=(1, 2))
-    return flows * factor[:, None], float(seen / counted) if counted > 0 else None
+    down: tuple[int, ...] = ()
+    if is_link.any():
+        for part in (rows[is_link & is_flow], rows[is_link & ~is_flow]):
+            index = network.link_between[part["src"], part["dst"]]
+            link[:, index[index >= 0]] = part["bps"][index >= 0], part["error"][index >= 0]
+        down = links_down(network, link.sum(0))  # a sampled zero has an error, and is no proof
+    demand, ratio = table_of(rows[~is_link & ~is_flow], network), None
+    if is_flow.any():
+        flows, ratio = scale_to_counters(table_of(rows[~is_link & is_flow], network), demand[0], link[0], network)
+        demand = np.where(np.isnan(demand[0]), flows, demand)
+    return Evidence(network, readings.start, demand, link, down, ratio)

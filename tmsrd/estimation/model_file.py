@@ -47,6 +47,7 @@ class Holdout:
     error: float  # NMAE
     row_error: Mapping[str, float]  # by source node
     band_scale: float | None  # what its bands' reach must be multiplied by to cover 90%
+    sample_age: float  # how many intervals old the last sample was, on average
 
 
 @dataclass(frozen=True, eq=False)

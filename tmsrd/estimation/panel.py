@@ -1,27 +1,23 @@
-"""The estimators that are available, run side by side on fine samples."""
+"""The estimators that are available, and how one is asked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from tmsrd.errors import TmsrdError
-from tmsrd.estimation.bands import misses
 from tmsrd.estimation.device import Runtime
 from tmsrd.estimation.edtmsr.estimator import EdtmsrEstimator
 from tmsrd.estimation.evidence import Evidence
 from tmsrd.estimation.fit import residuals
-from tmsrd.estimation.history import Estimator, History, Memory, Prediction, Query
+from tmsrd.estimation.history import History
 from tmsrd.estimation.model_file import Model, Weights, load_model
 from tmsrd.estimation.plus.estimator import PRETRAINED, PlusEstimator
-from tmsrd.estimation.scoreboard import Scoreboard
+from tmsrd.estimation.query import Estimator, Memory, Prediction, Query
 from tmsrd.estimation.simple import gravity, shares
 from tmsrd.network import Network
 
 UNFITTED_LINKS = 0.05  # a larger share of the link loads left over means that the routing is not as configured
-FRESH = 8  # intervals; a pair sampled more often than this says little about the bands of the others
 
 
 def available_weights(model: Model | None) -> dict[str, Weights]:
@@ -76,29 +72,3 @@ def answer(
     if len(batch) == 1:
         return [ask(batch, True)[0]]
     return [run for evidence in batch for run in answer(estimator, history, [evidence], memory)]
-
-
-def score(
-    estimators: Mapping[str, Estimator],
-    history: History,
-    sample: Evidence,
-    level: float,
-    memory: Memory,
-    boards: Sequence[tuple[Scoreboard, np.ndarray]],
-) -> None:
-    """Estimate a sample's interval from its sums alone, and record the errors on each board's pairs [P]."""
-    sums, truth = sample.without_pairs(), sample.pairs[0] / level
-    boards = [(board, pairs) for board, among in boards if len(pairs := np.flatnonzero(among & ~np.isnan(truth)))]
-    if not sums.has_sums or not boards:
-        return
-    results = {}
-    for name, estimator in estimators.items():
-        (run,) = answer(estimator, history, [sums], memory)
-        rescale = float(run.query.seen.level) / level
-        miss = misses(run.prediction, torch.tensor(truth / rescale, dtype=torch.float32, device=history.device))
-        results[name] = torch.cat([run.prediction.x * rescale, miss], 1)[0].double().cpu().numpy()
-    novelty = np.fmin(1, (memory.age + float(run.query.elapsed)) / FRESH)
-    for board, pairs in boards:
-        board.record(
-            pairs, truth[pairs], novelty[pairs], {name: (x[pairs], m[pairs]) for name, (x, m) in results.items()}
-        )

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tmsrd.estimation.fit import Effort, fit
-from tmsrd.estimation.history import Prediction, Query
+from tmsrd.estimation.query import Prediction, Query
 
 BLIND_REACH = 3.0  # in logs: how far the band of a pair that was never sampled reaches each way
 

@@ -9,14 +9,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tmsrd.estimation.evidence import Evidence
-from tmsrd.estimation.history import Estimator, History
+from tmsrd.estimation.history import History, Sample
 from tmsrd.estimation.model_file import Holdout
-from tmsrd.estimation.panel import score
-from tmsrd.estimation.scoreboard import SPAN, Scoreboard
+from tmsrd.estimation.query import Estimator, Memory
+from tmsrd.estimation.scoreboard import FRESH, SPAN, Scoreboard
+from tmsrd.estimation.trials import Examiner
 
 MARGIN = 0.03  # by which a challenger must win, so that the leader doesn't flap
 EARLY_MARGIN = 0.3  # added for one sample, and shrinking with more
+STRETCH = 4  # a pair's record holds until its last sample is this many times older than when it was scored
+MAX_LAPSED = 0.25  # of the traffic, in pairs whose record no longer holds, before the whole record is void
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Trust:
     row_error: NDArray[np.float64]  # [N]
     band_scale: Tensor  # [P]
     calibrated: bool
+    holds_for_s: float  # after the newest sample; then `error` and `calibrated` no longer apply
 
 
 class Standings:
@@ -37,51 +40,65 @@ class Standings:
         self.estimators, self._history = estimators, history
         self._sampled = Scoreboard(list(estimators), history.network.nodes, seeds)
         self._blind = Scoreboard(list(estimators), history.network.nodes, {})
+        self._traffic = history.network.possible.ravel().astype(float)  # as last estimated, to weight the pairs by
         self._turn = count()
+        self._trust: tuple[Memory, Trust] | None = None
         self.leader = min(estimators, key=lambda name: self._sampled.error(name) or 0)
 
-    def score(self, sample: Evidence, level: float) -> None:
+    def score(self, sample: Sample) -> None:
         """Score every estimator on a sample that the history has yet to learn."""
         history, memory = self._history, self._history.memory
-        known, measured = memory.sampled, ~np.isnan(sample.pairs[0])
-        score(self.estimators, history, sample, level, memory, [(self._sampled, known), (self._blind, ~known)])
-        if (history.network.possible.ravel() & ~known & ~measured).any():
-            # Errors on sampled rows say nothing of the other rows, so take turns to treat some as never sampled.
-            rows = np.flatnonzero((known & measured).reshape(len(history.network.nodes), -1).any(1))
-            withheld = np.zeros_like(history.network.possible)
-            withheld[rows[next(self._turn) % max(1, min(len(rows), 3)) :: 3]] = True
-            blind = memory.without(torch.tensor(withheld.ravel(), device=history.device))
-            score(self.estimators, history, sample, level, blind, [(self._blind, withheld.ravel())])
-        self._elect(known | measured)
+        if not (sums := history.as_unsampled(sample)).has_sums:
+            return
+        examiner = Examiner(self.estimators, history, sample, sums)
+        trial = examiner.trial(memory)
+        self._sampled.record(trial, memory.sampled)
+        self._blind.record(trial, ~memory.sampled)
+        if blind := examiner.blind_trial(memory, next(self._turn)):
+            self._blind.record(*blind)
+        self._traffic = np.where(np.isnan(trial.truth), trial.results[self.leader][0], trial.truth)
+        self._elect(memory.sampled | ~np.isnan(sample.bps))
 
     def _elect(self, sampled: NDArray[np.bool_]) -> None:
         errors = {name: error for name in self.estimators if (error := self._error(name, sampled)) is not None}
         if errors and self._sampled.samples:
             best = min(errors, key=errors.__getitem__)
-            if (
-                errors[best] * (1 + MARGIN + EARLY_MARGIN / min(self._sampled.samples, SPAN) ** 1.5)
-                < errors[self.leader]
-            ):
+            margin = MARGIN + EARLY_MARGIN / min(self._sampled.samples, SPAN) ** 1.5
+            if errors[best] * (1 + margin) < errors[self.leader]:
                 self.leader = best
 
     def _error(self, name: str, sampled: NDArray[np.bool_]) -> float | None:
-        """The NMAE to expect over the whole matrix."""
-        blind_share = float(1 - sampled[self._history.network.possible.ravel()].mean())
-        known, blind = self._sampled.error(name), self._blind.error(name)
-        if known is None or (blind_share and blind is None):
-            return blind
-        return (1 - blind_share) * known + blind_share * (blind or 0)
+        """The NMAE to expect over the whole matrix. Pairs with no record of their own count as never sampled."""
+        board = self._sampled
+        seeded = sampled & ~board.scored & bool(board.seeds)
+        parts = [
+            (board.scored, board.error(name)),
+            (seeded, board.seeds[name].error if board.seeds else None),
+            (~board.scored & ~seeded, self._blind.error(name)),
+        ]
+        weighted = [(share, error) for pairs, error in parts if (share := self._traffic[pairs].sum())]
+        if not weighted or any(error is None for _, error in weighted):
+            return None
+        return float(sum(share * (error or 0) for share, error in weighted) / self._traffic.sum())
 
     def trust(self) -> Trust:
-        name, history = self.leader, self._history
-        sampled = history.memory.sampled
+        if not self._trust or self._trust[0] is not self._history.memory:
+            self._trust = self._history.memory, self._assess()
+        return self._trust[1]
+
+    def _assess(self) -> Trust:
+        name, history, memory = self.leader, self._history, self._history.memory
         known, blind = self._sampled.band_scale(name), self._blind.band_scale(name)
-        scale = np.where(sampled, known or np.nan, blind or np.nan)
+        scale = np.where(memory.sampled, known or np.nan, blind or np.nan)
         rows = self._sampled.row_error(name)
+        remaining = np.nan_to_num(STRETCH * np.maximum(self._sampled.scored_at_age(), FRESH) - memory.age, nan=np.inf)
+        order = np.argsort(remaining)
+        lapsed = self._traffic[order].cumsum()
         return Trust(
-            error=self._error(name, sampled),
+            error=self._error(name, memory.sampled),
             error_jumped=self._sampled.jumped[name],
             row_error=np.where(np.isnan(rows), self._blind.row_error(name), rows),
             band_scale=torch.tensor(np.nan_to_num(scale, nan=1), dtype=torch.float32, device=history.device),
             calibrated=not np.isnan(scale[history.network.possible.ravel()]).any(),
+            holds_for_s=float(remaining[order[np.searchsorted(lapsed, MAX_LAPSED * lapsed[-1])]]) * history.interval_s,
         )

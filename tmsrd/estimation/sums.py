@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tmsrd.estimation.evidence import Family, Scope
 from tmsrd.network import Network
-from tmsrd.routing import link_shares
+from tmsrd.routing import distances, link_shares
 
 MAX_DENSE_ENTRIES = 250_000  # about 30 nodes; past that a sparse operator and an iterative solve are quicker
 
@@ -75,6 +75,13 @@ def build_sums(
         return Matrix(_to_torch(rows, device), _to_torch(rows.T.tocsr(), device))
 
     return Sums(matrix(whole), tuple(map(matrix, parts)), links.shape[0])
+
+
+@lru_cache(maxsize=8)
+def reachable(network: Network, down: tuple[int, ...], device: torch.device) -> Tensor:
+    """[P]: false for the pairs that have lost their last path to the links that are `down`."""
+    cut_off = np.isinf(distances(network, down)) & np.isfinite(distances(network))
+    return torch.tensor(~cut_off[np.ix_(network.router_of, network.router_of)].ravel(), device=device)
 
 
 def _to_torch(rows: sparse.csr_array, device: torch.device) -> Tensor:

@@ -8,8 +8,8 @@ from tmsrd.estimation.device import Runtime
 from tmsrd.estimation.edtmsr.grid import Grid
 from tmsrd.estimation.edtmsr.network import Edtmsr
 from tmsrd.estimation.fit import fit
-from tmsrd.estimation.history import Prediction, Query
 from tmsrd.estimation.model_file import Weights
+from tmsrd.estimation.query import Prediction, Query
 from tmsrd.estimation.simple import shares, with_sample_bands
 from tmsrd.network import Network
 

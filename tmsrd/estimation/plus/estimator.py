@@ -8,11 +8,11 @@ from torch import Tensor
 
 from tmsrd.estimation.device import Runtime
 from tmsrd.estimation.fit import Observed
-from tmsrd.estimation.history import Memory, Prediction, Query
 from tmsrd.estimation.layout import Layout
 from tmsrd.estimation.model_file import Weights
 from tmsrd.estimation.plus.features import Digest, digest, prepare
 from tmsrd.estimation.plus.network import EdtmsrPlus
+from tmsrd.estimation.query import Memory, Prediction, Query
 
 PRETRAINED = Path(__file__).with_name("pretrained.safetensors")
 

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from tmsrd.estimation.evidence import Family
 from tmsrd.estimation.fit import observe
-from tmsrd.estimation.history import WINDOW, estimate_level
 from tmsrd.estimation.layout import Layout, grouped
 from tmsrd.estimation.memory import DEPTH, Samples, log, proportions
 from tmsrd.estimation.plus.features import Inputs, digest, prepare
+from tmsrd.estimation.query import WINDOW, estimate_level
 from tmsrd.estimation.sums import Matrix, Sums, family_rows
 from tmsrd.routing import link_shares
 from tmsrd.simulator.topology import random_network

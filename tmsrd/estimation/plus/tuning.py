@@ -10,12 +10,13 @@ from torch import Tensor
 
 from tmsrd.estimation.device import Runtime, map_tensors
 from tmsrd.estimation.evidence import Evidence
-from tmsrd.estimation.history import History, Memory
+from tmsrd.estimation.history import History, Sample
 from tmsrd.estimation.loop import Batch, Progress, Schedule, train
 from tmsrd.estimation.model_file import Weights
 from tmsrd.estimation.plus.estimator import PlusEstimator
 from tmsrd.estimation.plus.features import Inputs, prepare
 from tmsrd.estimation.plus.network import EdtmsrPlus, loss
+from tmsrd.estimation.query import Memory
 
 STEPS = 400
 RATE = 4e-4
@@ -54,9 +55,9 @@ class Tuning:
         self._examples: dict[tuple[bool, int], list[tuple[Inputs, Tensor]]] = defaultdict(list)
 
     @torch.no_grad()
-    def add(self, sample: Evidence, for_stopping: bool) -> None:
+    def add(self, sample: Sample, sums: Evidence, for_stopping: bool) -> None:
         """Take a sample that the history has yet to learn: once after the latest samples, once after stale ones."""
-        history, sums = self._history, sample.without_pairs()
+        history = self._history
         sums = sums if history.routing_holds else sums.without_links()
         if sums.has_sums and (self._seen % self._stride == 0 or (for_stopping and not self._sets(True))):
             memories = [history.memory]
@@ -64,7 +65,7 @@ class Tuning:
                 memories.append(self._snapshots[-int(len(self._snapshots) ** self._rng.random() + 0.5)])
             for memory in memories:
                 inputs = prepare(*self._estimator.arguments(history.query([sums], memory)))
-                truth = torch.tensor(sample.pairs[None, :1], dtype=torch.float32, device=history.device)
+                truth = torch.tensor(sample.bps[None, None], dtype=torch.float32, device=history.device)
                 self._examples[for_stopping, id(inputs.seen.sums)].append((inputs, truth / inputs.seen.level))
         self._seen += 1
         if self._seen % self._snapshot_every == 0:
