@@ -46,7 +46,8 @@ def damage(datagram, chance):
             case _:
                 edge = chance.choice(EDGES)
                 octets[at & ~1 : (at & ~1) + len(edge)] = edge
-    return bytes(octets[:65507])
+        del octets[65507:]
+    return bytes(octets)
 
 
 def fuzz(rig, corpus, seed, rounds, src=TWO):

@@ -16,7 +16,7 @@ from .config import ExporterSection, FlowSection
 from .cuts import Cuts, Member
 from .decode.state import dump_state, restore_state
 from .edge_ports import uncovered
-from .faults import MAX_NAMES_SHOWN, REPEAT_AFTER_S, Fault
+from .faults import REPEAT_AFTER_S, Fault, first_few
 from .listen import Listener, listening
 
 if TYPE_CHECKING:
@@ -67,15 +67,17 @@ class FlowCollector:
             f"on {', '.join(map(str, config.listen))}; readings come {self.delay_s:g} s after each interval",
             *self._gaps,
         ]
-        at_nodes = [e for e in config.exporters if e.covers in network.nodes and not e.edge_interfaces]
+        at_nodes = [str(e.address) for e in config.exporters if e.covers in network.nodes and not e.edge_interfaces]
         if at_nodes:
             notes.append(
-                f"all ingress counts as its node's at {_some([str(e.address) for e in at_nodes])}. "
-                "If core ports export too, set `edge_interfaces`."
+                f"with no `edge_interfaces`, all ingress counts as the node's own at {first_few(at_nodes)}. "
+                "Set them if core ports export too."
             )
         identified = self._cuts.map.identifies(by_next_hop=True)
         if unknown := [node for index, node in enumerate(network.nodes) if not identified[index]]:
-            notes.append(f"no pair is measured to {_some(unknown)}, which have no `prefixes`, `next_hops` or `asns`.")
+            notes.append(
+                f"no pair is measured to a node with no `prefixes`, `next_hops` or `asns`: {first_few(unknown)}."
+            )
         return notes
 
     @staticmethod
@@ -106,7 +108,7 @@ class FlowCollector:
             raise TmsrdError(f"{names}: there are no flow records. For a capture of traffic, add collectors.capture.")
         if len(addresses) > 1:
             raise TmsrdError(
-                f"{names}: {_some(list(map(str, addresses)))} may each have seen the same traffic. "
+                f"{names}: {first_few(list(map(str, addresses)))} may each have seen the same traffic. "
                 "Say what each covers under collectors.flow.exporters."
             )
         log.warning("The config has no collectors.flow, so %s is taken to see all traffic, once.", addresses[0])
@@ -166,8 +168,3 @@ class FlowCollector:
                 saved_at, pipeline.decoder.has_news = now, False
         channel.save(saved := dump_state(exporters, time.time()))
         return saved
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - MAX_NAMES_SHOWN
-    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

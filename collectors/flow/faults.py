@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,11 @@ class Fault(Enum):
     UNMAPPED = "intervals with rows missing: 2% or more of their traffic maps to no node. Add `prefixes`"
 
 
+def first_few(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMES_SHOWN
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
 class Faults:
     def __init__(self) -> None:
         self.counts: Counter[tuple[Fault, str]] = Counter()
@@ -53,10 +59,8 @@ class Faults:
         """One line for each kind of fault."""
         lines = []
         for fault in Fault:
-            if found := [(who, times) for (kind, who), times in self.counts.most_common() if kind is fault]:
-                names = ", ".join(f"{who} ({times})" for who, times in found[:MAX_NAMES_SHOWN])
-                more = f" and {len(found) - MAX_NAMES_SHOWN} more" if len(found) > MAX_NAMES_SHOWN else ""
-                lines.append(f"{names}{more}: {fault.value}.")
+            if found := [f"{who} ({times})" for (kind, who), times in self.counts.most_common() if kind is fault]:
+                lines.append(f"{first_few(found)}: {fault.value}.")
         return lines
 
     def log(self, now: float) -> None:

@@ -118,15 +118,19 @@ def record_rows(path: Path) -> Iterator[Sequence[Any]]:
     yield COLUMNS
     decoder = Decoder(None, as_sent=True)
     names: list[str] = []
+    unknown_rate: set[str] = set()
     for flows in decode_capture(path, decoder):
         if len(names) < len(decoder.exporters):
             names = [exporter.name for exporter in decoder.exporters.values()]
         yield from zip(*_columns(flows, names), strict=True)
+        unknown_rate.update(names[index] for index in flows.exporter[np.isnan(flows.sampling_rate)].tolist())
     faults = decoder.faults
-    for key in [key for key in faults.counts if key[0] in (Fault.NO_TEMPLATE, Fault.NO_RATE)]:
-        del faults.counts[key]
-    for exporter in decoder.exporters.values():
-        exporter.fault(Fault.NO_TEMPLATE, len(exporter.held))
+    for exporter in decoder.exporters.values():  # what waited for a while and was then read is no fault here
+        faults.counts[Fault.NO_TEMPLATE, exporter.name] = len(exporter.held)
+        if exporter.name not in unknown_rate:
+            del faults.counts[Fault.NO_RATE, exporter.name]
+        if not exporter.held:
+            del faults.counts[Fault.NO_TEMPLATE, exporter.name]
     faults.log(0)
 
 

@@ -72,12 +72,8 @@ class TemplatedBatch:
             exporter = stream.exporter
             for template_id, template in _definitions(set_id, self.batch.octets(sets.start[index], sets.stop[index])):
                 old = exporter.templates.get((stream.session, template_id))
-                if (
-                    old
-                    and old != template
-                    and template_id in sets.key[done:index] & 0xFFFF
-                    and self._may_change(exporter)
-                ):
+                in_use = old and old != template and template_id in sets.key[done:index] & 0xFFFF
+                if in_use and self._may_change(exporter):
                     yield from self._apply_options(sets[done:index])
                     done = index
                 exporter.define((stream.session, template_id), template)
