@@ -83,7 +83,7 @@ def improve(
 
 @dataclass
 class Trainer:
-    """Splits the samples by time: most to learn from, later ones to stop by, and the latest to test on."""
+    """Splits the samples by time: most to learn from, later ones to stop by, and the latest to test on, in that order."""
 
     intervals: Sequence[Readings]
     site: Site
@@ -96,6 +96,7 @@ class Trainer:
                 f"{self.settings.use} has no weights to train. Set estimator.use to auto, edtmsr-plus or edtmsr."
             )
         self._runtime = choose_runtime(self.settings.device)
+        self._history = History(self.site.network, self.site.interval_s, self._runtime.device)
         self._starts = [readings.start for readings in self.intervals if readings.is_pair(self.site.network).any()]
         if len(self._starts) < MIN_SAMPLES:
             raise NotTrainableError(
@@ -115,7 +116,7 @@ class Trainer:
     def train(self, start: Mapping[str, Weights], max_steps: int | None = None) -> dict[str, Weights]:
         """New weights by estimator. EDTMSR+ goes on from `start`."""
         use, network = self.settings.use, self.site.network
-        history, tuning = self._new_history(), None
+        history, tuning = self._history, None
         if use != "edtmsr" and len(network.nodes) <= plus.MAX_NODES:
             tuning = plus.Tuning(start["edtmsr-plus"], history, self._runtime, len(self._starts))
         wants_edtmsr = use == "edtmsr" or (
@@ -127,7 +128,7 @@ class Trainer:
             )
         images_from = self._starts[-min(len(self._starts), MAX_PAIRS // network.possible.size + 3 * self.held_out)]
         images = edtmsr.SampleSet()
-        for sample in history.replay(self._evidence("Preparing samples", self.test_from)):
+        for sample in history.replay(self._evidence("Preparing samples", -math.inf, self.test_from)):
             for_stopping = sample.start >= self._stop_from
             if tuning:
                 tuning.add(sample, history.as_unsampled(sample, self._assumed), for_stopping)
@@ -144,10 +145,10 @@ class Trainer:
     @torch.no_grad()
     def test(self, estimators: Mapping[str, Estimator], learning: bool) -> dict[str, Holdout]:
         """Each estimator's errors on the latest samples, while `learning` from each in turn or not."""
-        history, memory = self._new_history(), None
+        history, memory = self._history, None
         board = Scoreboard(list(estimators), self.site.network.nodes, {}, span=math.inf)
-        for turn, sample in enumerate(history.replay(self._evidence("Testing", self.last_sample + 1))):
-            if sample.start >= self.test_from and (sums := history.as_unsampled(sample, self._assumed)).has_sums:
+        for turn, sample in enumerate(history.replay(self._evidence("Testing", self.test_from, self.last_sample + 1))):
+            if (sums := history.as_unsampled(sample, self._assumed)).has_sums:
                 memory = history.memory if learning or not memory else memory
                 examiner = Examiner(estimators, history, sample, sums)
                 board.record(examiner.trial(memory), memory.sampled)
@@ -155,11 +156,8 @@ class Trainer:
                     board.record(*blind)
         return {name: record for name in estimators if (record := board.holdout(name))}
 
-    def _new_history(self) -> History:
-        return History(self.site.network, self.site.interval_s, self._runtime.device)
-
-    def _evidence(self, task: str, until: int) -> Iterator[Evidence]:
-        wanted = [readings for readings in self.intervals if readings.start < until]
+    def _evidence(self, task: str, since: float, until: int) -> Iterator[Evidence]:
+        wanted = [readings for readings in self.intervals if since <= readings.start < until]
         for done, readings in enumerate(wanted, 1):
             yield gather(readings, self.site.network)
             self.progress(task, done, len(wanted))

@@ -24,9 +24,7 @@ def normal_solver(matrix: Matrix, v: Tensor, d: Tensor, present: Tensor) -> Solv
     diagonal = torch.where(usable, fixed_d * scale.square() + DAMPING, 1)
 
     if matrix.transposed is None:
-        rows = matrix.entries.unsqueeze(-3)
-        gram = (rows * fixed_v.unsqueeze(-2)) @ (rows if rows.dim() == 4 else matrix.entries).mT
-        gram = gram.mul_(scale.unsqueeze(-1)).mul_(scale.unsqueeze(-2))
+        gram = matrix.gram(fixed_v).mul_(scale.unsqueeze(-1)).mul_(scale.unsqueeze(-2))
         gram.diagonal(dim1=-2, dim2=-1).add_(diagonal)
         lower = torch.linalg.cholesky_ex(gram).L
 

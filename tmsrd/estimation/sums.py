@@ -21,6 +21,7 @@ class Matrix(NamedTuple):
 
     entries: Tensor
     transposed: Tensor | None = None  # kept only where the entries are sparse
+    products: Tensor | None = None  # [M * M, P], sparse: speeds up `gram` for one network on a CPU
 
     def add(self, pairs: Tensor) -> Tensor:
         """[B, K, P] to [B, K, M]: the readings that the pairs would give."""
@@ -29,6 +30,13 @@ class Matrix(NamedTuple):
     def spread(self, readings: Tensor) -> Tensor:
         """[B, K, M] to [B, K, P]: for each pair, the sum over the readings that it is part of."""
         return readings @ self.entries if self.transposed is None else _sparse_product(self.transposed, readings)
+
+    def gram(self, v: Tensor) -> Tensor:
+        """[B, K, P] to [B, K, M, M]: A diag(v) A', of which only the lower triangle may be read."""
+        if self.products is not None:
+            return _sparse_product(self.products, v).view(*v.shape[:-1], *2 * self.entries.shape[:1]).mT
+        rows = self.entries.unsqueeze(-3)
+        return (rows * v.unsqueeze(-2)) @ (rows if rows.dim() == 4 else self.entries).mT
 
 
 class Sums(NamedTuple):
@@ -46,7 +54,7 @@ class Sums(NamedTuple):
 def _sparse_product(matrix: Tensor, vectors: Tensor) -> Tensor:
     flat = vectors.flatten(0, -2)
     product = torch.mv(matrix, flat[0]) if len(flat) == 1 else (matrix @ flat.T).T
-    return product.reshape(*vectors.shape[:-1], -1)
+    return product.contiguous().view(*vectors.shape[:-1], len(matrix))
 
 
 def family_rows(network: Network, family: Family) -> sparse.csr_array:
@@ -74,7 +82,18 @@ def build_sums(
             return Matrix(torch.tensor(rows.toarray(), dtype=torch.float32, device=device))
         return Matrix(_to_torch(rows, device), _to_torch(rows.T.tocsr(), device))
 
-    return Sums(matrix(whole), tuple(map(matrix, parts)), links.shape[0])
+    everything = matrix(whole)
+    if everything.transposed is None and device.type == "cpu":
+        everything = everything._replace(products=_to_torch(_products(whole), device))
+    return Sums(everything, tuple(map(matrix, parts)), links.shape[0])
+
+
+def _products(rows: sparse.csr_array) -> sparse.csr_array:
+    """Row i * M + j, for i <= j, is the product of rows i and j. A pair is in few readings, so most are empty."""
+    first, second = np.divmod(np.arange(rows.shape[0] ** 2), max(1, rows.shape[0]))
+    products = sparse.csr_array(rows[first].multiply(rows[second]).multiply((first <= second)[:, None]))
+    products.eliminate_zeros()
+    return products
 
 
 @lru_cache(maxsize=8)
