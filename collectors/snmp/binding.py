@@ -19,7 +19,7 @@ OCTETS: dict[Direction, tuple[Oid, Oid]] = {
     "out": (mib.IF_OUT_OCTETS, mib.IF_HC_OUT_OCTETS),
 }
 GUARDS = {"status": mib.IF_OPER_STATUS, "discontinuity": mib.IF_DISCONTINUITY_TIME}
-SPEEDS = {"speed": mib.IF_SPEED, "high_speed": mib.IF_HIGH_SPEED}  # only a 32-bit counter needs them
+SPEEDS = {"speed": mib.IF_SPEED, "high_speed": mib.IF_HIGH_SPEED}  # only a 32-bit counter needs them at every poll
 
 PortSide = tuple[int, Direction]
 
@@ -49,6 +49,7 @@ class Binding:
 
     members: dict[Sum, dict[bytes, Source]] = field(default_factory=dict)
     faults: dict[Sum, str] = field(default_factory=dict)
+    speeds_bps: dict[bytes, float] = field(default_factory=dict)  # by counter; a change in one spoils no sum
 
     def add(self, total: Sum, sources: Sequence[Source]) -> None:
         if total not in self.faults:
@@ -106,6 +107,11 @@ async def _bind_interfaces(
     kept = {total: ports.outermost({index for index, _ in members}, counting) for total, members in chosen.items()}
     _refuse_overlaps(binding, ports, counters, kept)
     sources = await _port_sources(session, ports, {side: column for side, (column, _) in octets.items()})
+    speed_oids = {source.octets: pack((*mib.IF_HIGH_SPEED, index)) for (index, _), source in sources.items()}
+    speeds = await session.get(sorted(set(speed_oids.values())))
+    for oid, speed_oid in speed_oids.items():
+        if isinstance(mbps := speeds[speed_oid].value, int):
+            binding.speeds_bps[oid] = mbps * 1e6
     for total, members in chosen.items():
         counted = [(key, counter) for key, counter in members.items() if key[0] in kept[total]]
         binding.add(total, [sources[key]._replace(max_bps=counter.max_bps) for key, counter in counted])

@@ -130,7 +130,8 @@ class Poller:
             down = answers.get(source.status, _ABSENT).value in DOWN
             top_bps = _top_speed(source, answers) if tag == COUNTER32 else None
             epoch = (self._boots, tag, answers.get(source.discontinuity, _ABSENT).value)
-            track.observe(Poll(at, count, epoch, down, top_bps))
+            speed_bps = source.max_bps or self._binding.speeds_bps.get(source.octets)
+            track.observe(Poll(at, count, epoch, down, top_bps, speed_bps))
             if top_bps and not down and _wrap_s(top_bps) > SHORTEST_GAP_S:
                 fastest_bps = max(fastest_bps, top_bps)
             if count is None and not down:

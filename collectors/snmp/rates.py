@@ -6,8 +6,10 @@ from typing import NamedTuple
 from .timing import Timing
 
 WRAP = 2**32
-SURGE = 3  # around a fall, a rate this many times the last one is taken for the fall's doing
+SURGE = 3  # around a fall or past the port's speed, a rate this many times the last one is taken for a fault
+DOUBTED_SURGES = 2  # more in a row are traffic: a busy Counter32 wraps often, and virtual ports state any speed
 QUIET_BPS = 10_000  # below this, it matters little which interval a counter's octets belong to
+ANY_SPEED_BPS = 1e15  # stands in for the speed of a counter that has none
 PATIENCE_S = 330  # just over the slowest refresh in common use
 
 
@@ -23,6 +25,7 @@ class Poll(NamedTuple):
     epoch: object = None  # changes when the counter starts afresh
     down: bool = False
     wraps_at_bps: float | None = None  # for a Counter32: the highest possible rate, or infinity
+    speed_bps: float | None = None  # for a Counter64
 
 
 class Span(NamedTuple):
@@ -45,12 +48,20 @@ class Track:
         self._octets = 0  # since the knot
         self._changed_at = self._busy_at = -math.inf
         self._paused_at: float | None = None
+        self._count = 0  # the last that was read, whatever has happened since
         self._fell_from: int | None = None
+        self._surges = 0  # suspect ones, in a row
         self._last_bps = 0.0  # of the last span with traffic
 
     def observe(self, poll: Poll) -> None:
         last, self._last, self.doubt, timing = self._last, poll, None, self._timing
         octets = self._growth(last, poll) if last else None
+        if poll.value is not None:
+            if poll.value < self._count:
+                self._fell_from = self._count
+            elif poll.value > self._count:
+                self._fell_from = None
+            self._count = poll.value
         # A port that is down needs no counter. One that has counted much was up between the two polls.
         if last and last.down and poll.down and (octets or 0) * 8 <= QUIET_BPS * (poll.at - last.at):
             self.knot, self._octets, self._busy_at = last.at, octets or 0, -math.inf
@@ -94,26 +105,30 @@ class Track:
         if last.value is None or poll.value is None or poll.epoch != last.epoch or poll.at <= last.at:
             return None
         octets, elapsed = poll.value - last.value, poll.at - last.at
+        fell, window_s = octets < 0, elapsed + self._timing.refresh_s
+        if fell and (poll.wraps_at_bps is None or not poll.value):
+            self._surges = 0
+            return None
         if poll.wraps_at_bps is not None:
-            possible = max(poll.wraps_at_bps, last.wraps_at_bps or 0) / 8 * (elapsed + self._timing.refresh_s)
+            possible = max(poll.wraps_at_bps, last.wraps_at_bps or 0) / 8 * window_s
             octets %= WRAP
             if octets + WRAP <= possible and not poll.down:
                 self.doubt = "has 32 bits and may wrap twice between polls. Use 64-bit counters, or set `max_bps`"
                 return None
-            fell = poll.value < last.value
             if octets > 1.1 * possible:
                 self.doubt = None if fell else "has 32 bits and grows faster than its port's speed. Set `max_bps`"
                 return None
-            suspect = fell and self._last_bps > 0  # a reset looks like a wrap
-        elif octets < 0:
-            self._fell_from = last.value
-            return None
-        else:
-            # Some agents answer zero for a while, and then go on from the old count.
-            suspect = self._fell_from is not None and poll.value >= self._fell_from
-            self._fell_from = None if octets else self._fell_from
+        too_fast = poll.wraps_at_bps is None and octets > 1.1 * (poll.speed_bps or ANY_SPEED_BPS) / 8 * window_s
+        # A reset looks like a wrap. And some agents answer zero for a while, and then go on from the old count.
+        suspect = too_fast or fell or (self._fell_from is not None and poll.value >= self._fell_from)
         surges = octets * 8 > SURGE * self._last_bps * max(elapsed, self._timing.refresh_s)
-        return None if suspect and surges else octets
+        if octets:
+            self._surges = self._surges + 1 if suspect and surges else 0
+        if not octets or not 0 < self._surges <= DOUBTED_SURGES:
+            return octets
+        if too_fast:
+            self.doubt = "jumped by more than its speed allows. If the device's speed is wrong, set `max_bps`"
+        return None
 
     def _tie(self, at: float, uncertain_s: float = 0, *, down: bool = False) -> None:
         """Make a knot, and a span up to it unless polls were missed."""

@@ -15,6 +15,7 @@ from tmsrd.simulator.snmp_routers import IF_ENTRY, IFX_ENTRY, SYS_UPTIME, interf
 
 EDGE = {"interface": "e0", "edge_of": "a"}
 IN_32, IN_64, SPEED, DISCONTINUITY = (*IF_ENTRY, 10, 1), (*IFX_ENTRY, 6, 1), (*IF_ENTRY, 5, 1), (*IFX_ENTRY, 19, 1)
+HIGH_SPEED = (*IFX_ENTRY, 15, 1)
 BPS, OCTETS = 8e6, 10**6  # the usual traffic, in a second
 
 
@@ -28,6 +29,7 @@ def port(**changes):
         "wide": (IN_64, lambda value: Counter64(round(value))),
         "narrow": (IN_32, lambda value: Counter32(round(value) % 2**32)),
         "speed": (SPEED, lambda value: Gauge32(int(value))),
+        "mbps": (HIGH_SPEED, Gauge32),
         "uptime": (SYS_UPTIME, lambda seconds: TimeTicks(round(seconds * 100) % 2**32)),
         "discontinuity": (DISCONTINUITY, TimeTicks),
     }
@@ -55,6 +57,21 @@ CASES = {
     "zero for one poll": ({"wide": lambda t: 0 if 110 < t < 130 else steady(t)}, [BPS, None, None, BPS]),
     "zero for two polls": ({"wide": lambda t: 0 if 50 < t < 130 else steady(t)}, [None, None, None, BPS]),
     "zero before any rate is known": ({"wide": lambda t: 0 if -5 < t < 30 else steady(t)}, [None, BPS, BPS, BPS]),
+    "zero just after the agent restarts": (
+        {"wide": lambda t: 0 if 110 < t < 130 else steady(t), "uptime": lambda t: t + 900 if t < 110 else t - 110},
+        [BPS, None, None, BPS],
+    ),
+    "zero from the start": ({"wide": lambda t: 0 if t < 30 else steady(t), "mbps": lambda t: 1000}, [None, *[BPS] * 3]),
+    "a jump past the port's speed": (
+        {"wide": lambda t: steady(t) + 10**11 * (t > 90), "mbps": lambda t: 1000},
+        [BPS, None, BPS, BPS],
+    ),
+    "a port that always outruns its stated speed": ({"mbps": lambda t: 1}, [None, BPS, BPS, BPS]),
+    "a surge within the port's speed": (
+        {"wide": lambda t: steady(t) + 99 * OCTETS * max(t - 120, 0), "mbps": lambda t: 1000},
+        [BPS, BPS, 100 * BPS, 100 * BPS],
+    ),
+    "all ones for one poll": ({"wide": lambda t: 2**64 - 1 if 110 < t < 130 else steady(t)}, [BPS, None, None, BPS]),
     "a discontinuity with a rise": (
         {"wide": lambda t: steady(t) + 10**11 * (t > 90), "discontinuity": lambda t: 500 + 9000 * (t > 90)},
         [BPS, None, BPS, BPS],
@@ -73,7 +90,19 @@ CASES = {
         {"narrow": lambda t: 36e8 + OCTETS * t if t < 90 else OCTETS * (t - 90), "speed": lambda t: 1e8},
         [BPS, None, BPS, BPS],
     ),
-    "a Counter32 wraps twice in an interval": ({"narrow": lambda t: 2.25e8 * t, "speed": lambda t: 2e9}, [1.8e9] * 4),
+    "an idle Counter32 is cleared": ({"narrow": lambda t: 4e9 * (t < 90), "speed": lambda t: 1e8}, [0, None, 0, 0]),
+    "a Counter32 reads zero for one poll": (
+        {"narrow": lambda t: 0 if 110 < t < 130 else 2e9 + OCTETS * t, "speed": lambda t: 3e8},
+        [BPS, None, None, BPS],
+    ),
+    "a Counter32 wraps twice in an interval": (
+        {"narrow": lambda t: 1 + 2.25e8 * t, "speed": lambda t: 2e9},
+        [1.8e9] * 4,
+    ),
+    "a quiet Counter32 fills its port": (
+        {"narrow": lambda t: 4e9 + OCTETS * min(t, 60) + 2.25e8 * max(t - 60, 0), "speed": lambda t: 2e9},
+        [BPS, None, 1.8e9, 1.8e9],
+    ),
     "a Counter32 too fast to follow": ({"narrow": lambda t: 1e9 * t, "speed": lambda t: 2**32 - 1}, [None] * 4),
     "a Counter32 of unknown speed": ({"narrow": steady}, [None] * 4),
     "a Counter32 above its stated speed": ({"narrow": steady, "speed": lambda t: 1e6}, [None] * 4),
@@ -94,6 +123,13 @@ def test_rates(changes, expected):
 
 def test_max_bps_stands_in_for_a_speed():
     assert sent(port(narrow=steady), 2, counter=EDGE | {"max_bps": 1e8}) == pytest.approx([BPS] * 2)
+
+
+def test_max_bps_catches_a_jump_in_a_counter_that_has_no_speed(caplog):
+    counter = {"oid": ".".join(map(str, IN_64)), "src": "a", "dst": "*", "max_bps": 1e9}
+    agent = port(wide=lambda t: steady(t) + 10**11 * (t > 90))
+    assert sent(agent, 3, counter=counter) == pytest.approx([BPS, None, BPS])
+    assert "jumped by more than" in caplog.text
 
 
 def test_a_busy_counter_that_stops_reads_zero_once_no_refresh_can_be_that_slow():
