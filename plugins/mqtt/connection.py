@@ -24,7 +24,7 @@ class Connection:
     def __init__(self, config: MqttSection, tls: ssl.SSLContext | None, client_id: str, status_topic: str) -> None:
         self._broker, self._status_topic = config.url, status_topic
         self._changed = Condition()
-        self._connected = self._closed = False
+        self._connected = self._closed = self._resending = False
         self._unacknowledged = 0
         self._last_complaint = ""
         self._client = client = Client(CallbackAPIVersion.VERSION2, client_id)
@@ -64,7 +64,11 @@ class Connection:
 
     def _wait_until_at_most(self, unacknowledged: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or (self._connected and self._unacknowledged <= unacknowledged))
+            self._changed.wait_for(
+                lambda: (
+                    self._closed or (self._connected and not self._resending and self._unacknowledged <= unacknowledged)
+                )
+            )
             if self._closed:
                 raise TmsrdError(f"stopped before the broker {self._broker} acknowledged.")
 
@@ -89,6 +93,7 @@ class Connection:
         elif not self._closed:
             log.info("connected to the broker %s", self._broker)
             self._last_complaint = ""
+            self._resending = True  # paho does that only after this returns, and no new message may overtake it
             self._publish(self._status_topic, b"online", retain=True)
             self._set_connected(True)
 
@@ -112,4 +117,5 @@ class Connection:
     def _on_publish(self, *_: object) -> None:
         with self._changed:
             self._unacknowledged -= 1
+            self._resending &= self._unacknowledged > 0
             self._changed.notify_all()

@@ -2,9 +2,11 @@ import ipaddress
 import json
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from threading import Event
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from tmsrd.demo.ports import free_port
 from tmsrd.demo.subscriber import Assembler, subscription
 from tmsrd.errors import ConfigError, TmsrdError
 from tmsrd.plugins.mqtt import MqttPlugin
+from tmsrd.plugins.mqtt.connection import Connection
 
 NODES = [f"n{index}" for index in range(60)]
 SITE = site_of(NODES, NODES, name="a/b")
@@ -69,6 +72,29 @@ def test_publishing_waits_for_a_broker_that_is_down_or_dies_unanswering(program,
             publishing.result(PATIENCE_S)
             assert json.loads(topics_until(messages, "summary")[-1].payload)["start"] == 60
     assert "the connection was lost" in caplog.text
+
+
+def test_after_a_reconnection_no_message_overtakes_those_that_are_sent_again(program, tmp_path, caplog):
+    port = free_port()
+    with mosquitto(program, tmp_path, port) as broker:
+        connection = Connection(MqttPlugin.Config(url=f"mqtt://127.0.0.1:{port}"), None, "test", "tmsrd/a/status")
+        connection.flush()
+        broker.send_signal(signal.SIGSTOP)
+        connection.send("tmsrd/a/matrix", b"")
+    wait_until(lambda: "the connection was lost" in caplog.text)
+    listening, on_connect = Event(), connection._client.on_connect
+
+    def slow_to_resend(*arguments):
+        listening.wait(PATIENCE_S)
+        on_connect(*arguments)
+        time.sleep(0.5)
+
+    connection._client.on_connect = slow_to_resend
+    with mosquitto(program, tmp_path, port), subscription(port) as messages, closing(connection):
+        listening.set()
+        connection.send("tmsrd/a/summary", b"")
+        topics = [message.topic.removeprefix("tmsrd/a/") for message in topics_until(messages, "summary")]
+    assert topics == ["status", "matrix", "summary"]
 
 
 def test_stopping_ends_a_publish_that_waits():
