@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 from contextlib import ExitStack
+from threading import Event
 
 import numpy as np
 import pytest
@@ -16,9 +17,11 @@ from brokers import PATIENCE_S, mosquitto, topics_until, wait_until
 from processes import descendants, is_running
 
 from tmsrd.config import load_config
+from tmsrd.daemon.wiring import running
 from tmsrd.demo.daemon import running_daemon
 from tmsrd.demo.ports import free_port
 from tmsrd.demo.subscriber import Assembler, subscription
+from tmsrd.readings import Readings
 from tmsrd.store import Store
 
 OID = "1.3.6.1.4.1.32473.1"
@@ -142,6 +145,21 @@ def test_estimates_outlast_a_broker_that_is_down_and_a_daemon_that_is_killed(con
         assert topics_until(messages, "status")[-1].payload == b"offline", "the last will"
     assert starts[:-1] == collected
     assert starts[-1] > collected[-1]
+
+
+def test_a_stop_does_not_wait_for_the_history_to_load(config, monkeypatch):
+    stopping, loaded = Event(), []
+
+    def history(_store, until):
+        for start in range(until - 100, until):
+            loaded.append(start)
+            if len(loaded) == 3:
+                stopping.set()
+            yield Readings.of(start, [0], 1, 1e6)
+
+    monkeypatch.setattr(Store, "history", history)
+    with running(load_config(config), stopping):
+        assert len(loaded) == 3
 
 
 FAILED_STARTS = {

@@ -3,8 +3,8 @@
 import logging
 import os
 import signal
-from collections.abc import Callable
 from pathlib import Path
+from threading import Event, Thread
 
 import click
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 @config_option
 def command(config_path: Path) -> None:
     """Collect, estimate and publish every interval, until SIGTERM or Ctrl-C."""
-    next_signal = _catch(signal.SIGTERM, signal.SIGINT)
+    stopping = _set_by(signal.SIGTERM, signal.SIGINT)
     config = load_config(config_path)
     model_path(config)
     if not config.collectors:
@@ -31,18 +31,25 @@ def command(config_path: Path) -> None:
     if not config.plugins:
         log.warning("no plugin is configured, so estimates are stored but not published")
     os.umask(0o077)
-    with running(config):
+    with running(config, stopping):
         notify("READY=1")
-        log.info("stopping on %s", next_signal().name)
+        stopping.wait()
         notify("STOPPING=1")
     log.info("stopped")
 
 
-def _catch(*signals: signal.Signals) -> Callable[[], signal.Signals]:
-    """Gives a function that waits for one. A wait on a lock would miss a signal that goes to another thread."""
+def _set_by(*signals: signal.Signals) -> Event:
+    """A handler can't set it: the main thread may be waiting on a lock, and miss a signal that goes to another."""
     caught, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
     for number in signals:
         signal.signal(number, lambda *_: None)
-    return lambda: signal.Signals(os.read(caught, 1)[0])
+    event = Event()
+
+    def watch() -> None:
+        log.info("stopping on %s", signal.Signals(os.read(caught, 1)[0]).name)
+        event.set()
+
+    Thread(target=watch, name="signals", daemon=True).start()
+    return event

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def running(config: Config) -> Iterator[None]:
-    site, stopping = config.site, Event()
+def running(config: Config, stopping: Event) -> Iterator[None]:
+    """Once `stopping` is set no interval is estimated, and a start that is loading its history is cut short."""
+    site = config.site
     schedule = Schedule(site.interval_s, max(collector.delay_s for collector in config.collectors.values()))
     with ExitStack() as stack:
         stack.enter_context(sole_use_of(config.state_dir))
@@ -35,7 +37,7 @@ def running(config: Config) -> Iterator[None]:
         for name, collector in config.collectors.items():
             stack.enter_context(CollectorProcess(name, collector, store, intake.receive))
         pipeline, tuner = stack.enter_context(_estimation(config))
-        pipeline.remember(store.history(until=open_from))
+        pipeline.remember(takewhile(lambda _: not stopping.is_set(), store.history(until=open_from)))
         outboxes = [stack.enter_context(Outbox(name, plugin, store)) for name, plugin in config.plugins.items()]
 
         def wake_plugins() -> None:
@@ -49,7 +51,6 @@ def running(config: Config) -> Iterator[None]:
             tuner.tick(time.time())
 
         stack.enter_context(schedule.calling(close))
-        stack.callback(stopping.set)
         log.info("ready: each interval of %d s closes %.1f s after its end", site.interval_s, schedule.delay_s)
         yield
 
