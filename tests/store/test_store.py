@@ -153,6 +153,24 @@ def test_pruning_goes_by_age_but_keeps_the_latest_samples_with_their_sums(tmp_pa
         assert store.next_estimate("plugin")[1].start == 390 * 60
 
 
+def test_a_pair_that_is_always_measured_crowds_out_no_wider_sample(tmp_path):
+    """Full samples come first, then one of row 1 and many of row 2. The latest 256 intervals have none of them."""
+    wider = {day: [0, 1, 2] for day in range(3)} | {3: [1]} | {day: [2] for day in range(4, 300)}
+    with Store(tmp_path, site_of(interval_s=DAY)) as store:
+        for day in range(600):
+            store.add_readings(Readings.of(day * DAY, [0], [1], 1.0))
+            if day in wider:
+                tm = np.full((3, 3), np.nan)
+                tm[wider[day]] = 1
+                store.add_readings(Readings.of_matrix(day * DAY, tm))
+        for _ in ("before pruning", "after it"):
+            sizes = {readings.start // DAY: len(readings) for readings in store.history(600 * DAY)}
+            assert [sizes.get(day) for day in (0, 1, 2, 3, 4, 299, 599)] == [10, 10, 10, 4, None, 4, 1]
+            for _ in range(10):
+                store.prune(estimates_before=0, sums_before=0, samples_before=590 * DAY)
+        assert len(store.starts()) <= 512
+
+
 def run_sql(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)

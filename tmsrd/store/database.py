@@ -42,6 +42,10 @@ MIGRATIONS = (
     CREATE TABLE cursors (plugin TEXT PRIMARY KEY, acknowledged INTEGER NOT NULL);
     CREATE TABLE collector_states (collector TEXT PRIMARY KEY, state BLOB NOT NULL);
     """,
+    """
+    ALTER TABLE readings ADD COLUMN coverage INTEGER NOT NULL DEFAULT 0;  -- the same for batches of like pairs
+    CREATE INDEX samples_by_coverage ON readings (interval_s, coverage, start DESC) WHERE fine = 1;
+    """,
 )
 VERSION = len(MIGRATIONS)
 

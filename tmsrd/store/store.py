@@ -1,5 +1,6 @@
 """What is stored, read back and pruned."""
 
+import zlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,18 @@ OLDER_SAMPLES = 256
 SUMS_BEFORE_SAMPLE = 96
 PRUNED_AT_ONCE = 64  # rows of each sort: no interval waits for a long delete, and a wrong clock cannot empty the store
 END_OF_TIME = 2**62
+# The starts of the fine samples that are most worth keeping: the latest, and the widest. A batch is worth its size
+# over its rank by age among those of its coverage. So a few pairs that are measured all the time crowd out no full
+# sample, and rows that are sampled in turn each keep their latest.
+BEST_SAMPLES = f"""
+    SELECT start FROM (
+        SELECT DISTINCT start FROM readings WHERE fine = 1 AND {{among}} ORDER BY start DESC LIMIT {OLDER_SAMPLES}
+    ) UNION SELECT start FROM (
+        SELECT start FROM readings INDEXED BY samples_by_coverage WHERE fine = 1 AND {{among}}
+        ORDER BY 1.0 * length(batch) / row_number() OVER (PARTITION BY interval_s, coverage ORDER BY start DESC) DESC,
+            start DESC
+        LIMIT {OLDER_SAMPLES}
+    )"""
 
 
 class Store:
@@ -50,19 +63,20 @@ class Store:
     def add_readings(self, readings: Readings) -> None:
         is_pair = readings.is_pair(self._site.network)
         batches = [
-            (int(readings.start), self._site.interval_s, fine, self._layout, blobs.pack_readings(rows))
+            (int(readings.start), self._site.interval_s, fine, self._layout, blobs.pack_readings(rows), _coverage(rows))
             for fine, rows in enumerate([readings.rows[~is_pair], readings.rows[is_pair]])
             if len(rows)
         ]
+        query = "INSERT INTO readings (start, interval_s, fine, layout, batch, coverage) VALUES (?,?,?,?,?,?)"
         with self._database.transaction() as db:
-            db.executemany("INSERT INTO readings (start, interval_s, fine, layout, batch) VALUES (?,?,?,?,?)", batches)
+            db.executemany(query, batches)
 
-    def starts(self, since: int = -END_OF_TIME, until: int = END_OF_TIME, *, fine_only: bool = False) -> list[int]:
+    def starts(self, since: int = -END_OF_TIME, until: int = END_OF_TIME) -> list[int]:
         """In time order, the intervals with readings that start at or after `since` and before `until`."""
         query = """SELECT DISTINCT start FROM readings
-                   WHERE fine IN (1, ?) AND start >= ? AND start < ? AND interval_s = ? ORDER BY start"""
+                   WHERE fine IN (0, 1) AND start >= ? AND start < ? AND interval_s = ? ORDER BY start"""
         with self._database.transaction() as db:
-            return [start for (start,) in db.execute(query, (fine_only, since, until, self._site.interval_s))]
+            return [start for (start,) in db.execute(query, (since, until, self._site.interval_s))]
 
     def readings(self, start: int, *, sums_only: bool = False) -> Readings:
         """All that is known of one interval, which may be nothing."""
@@ -75,9 +89,12 @@ class Store:
     def history(self, until: int) -> Iterator[Readings]:
         """In time order, what an estimator needs to know of the intervals that start before `until`.
 
-        That is the last 7 days, and the 256 fine samples before them, each with the sums of the 96 intervals before it.
+        That is the last 7 days, and the best older fine samples, each with the sums of the 96 intervals before it.
         """
-        older_samples = self.starts(until=until - RECENT_S, fine_only=True)[-OLDER_SAMPLES:]
+        query = BEST_SAMPLES.format(among="start < :before AND interval_s = :interval_s")
+        with self._database.transaction() as db:
+            found = db.execute(query, {"before": until - RECENT_S, "interval_s": self._site.interval_s})
+            older_samples = [start for (start,) in found]
         whole = {*older_samples, *self.starts(until - RECENT_S, until)}
         reach_s = SUMS_BEFORE_SAMPLE * self._site.interval_s
         context = {start for sample in older_samples for start in self.starts(sample - reach_s, sample)}
@@ -127,13 +144,12 @@ class Store:
     def prune(self, *, estimates_before: float, sums_before: float, samples_before: float) -> None:
         """Delete some of what starts before these times. Call it once an interval.
 
-        The latest fine samples stay at any age, since without them there is nothing to learn from,
+        The best fine samples stay at any age, since without them there is nothing to learn from,
         and an interval's sums stay as long as its fine sample.
         """
-        latest_samples = "SELECT DISTINCT start FROM readings WHERE fine = 1 ORDER BY start DESC LIMIT :samples_kept"
         expired = (
             ("estimates", "start < :estimates"),
-            ("readings", f"fine = 1 AND start < :samples AND start < (SELECT min(start) FROM ({latest_samples}))"),
+            ("readings", f"fine = 1 AND start < :samples AND start NOT IN ({BEST_SAMPLES.format(among='true')})"),
             (
                 "readings",
                 """fine = 0 AND start < :sums
@@ -144,7 +160,7 @@ class Store:
         with self._database.transaction() as db:
             for table, condition in expired:
                 oldest = f"SELECT id FROM {table} AS old WHERE {condition} ORDER BY start LIMIT {PRUNED_AT_ONCE}"
-                db.execute(f"DELETE FROM {table} WHERE id IN ({oldest})", times | {"samples_kept": OLDER_SAMPLES})
+                db.execute(f"DELETE FROM {table} WHERE id IN ({oldest})", times)
 
     def _current(self, layout: int, rows: NDArray[np.void]) -> NDArray[np.void]:
         return rows if layout == self._layout else self._renumbering(layout)(rows)
@@ -153,3 +169,8 @@ class Store:
         with self._database.transaction() as db:
             (description,) = db.execute("SELECT description FROM layouts WHERE id = ?", (layout,)).fetchone()
         return described(description)
+
+
+def _coverage(rows: NDArray[np.void]) -> int:
+    """A mark of a batch's sources and rough size, so that a few missing pairs seldom change it."""
+    return zlib.crc32(np.packbits(np.bincount(rows["src"]) > 0).tobytes(), len(rows).bit_length())
