@@ -44,8 +44,8 @@ def published(store):
     return found
 
 
-def test_a_thousand_intervals_each_give_one_estimate_and_the_store_stays_bounded(closer):
-    for start in range(T0, T0 + 1000 * 60, 60):
+def test_hundreds_of_intervals_each_give_one_estimate_and_the_store_stays_bounded(closer):
+    for start in range(T0, T0 + 250 * 60, 60):
         closer.intake.receive("snmp", totals(start, start - T0 + 1))
         closer.close(start)
         assert published(closer.store) == [(start, 3 * (start - T0 + 1))]

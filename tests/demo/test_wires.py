@@ -46,7 +46,7 @@ def stored(outcomes, folder):
         return {start: store.readings(start) for start in store.starts()}
 
 
-def test_the_lr_matrix_from_the_wire_is_the_truth_up_to_whole_octets(outcomes, stored, network):
+def test_the_flows_that_the_daemon_stores_are_the_truth_up_to_whole_octets(outcomes, stored, network):
     member = np.eye(len(network.groups))[network.group_of]  # [N, G]
     in_group = np.vstack([member, np.eye(len(network.groups))])  # for each end
     rounding_bps = member.T @ np.full(network.possible.shape, 0.5 * 8 / rig.INTERVAL_S) @ member
