@@ -29,11 +29,13 @@ CREATE TABLE readings (
         interval_s INTEGER NOT NULL,
         fine INTEGER NOT NULL,  -- 1 for pairs and 0 for sums, kept apart so that each can be read or pruned alone
         layout INTEGER NOT NULL REFERENCES layouts,
+        coverage INTEGER NOT NULL,  -- the same for batches of like pairs
         batch BLOB NOT NULL
     );
-INSERT INTO "readings" VALUES(1,60,60,0,1,X'0300040000000000000000001C4000000000000002000100000000000000224000000000');
-INSERT INTO "readings" VALUES(2,60,60,1,1,X'000001000001000000000000F03F0000003F');
+INSERT INTO "readings" VALUES(1,60,60,0,1,0,X'0300040000000000000000001C4000000000000002000100000000000000224000000000');
+INSERT INTO "readings" VALUES(2,60,60,1,1,0,X'000001000001000000000000F03F0000003F');
 CREATE INDEX readings_by_start ON readings (fine, start, interval_s);
+CREATE INDEX samples_by_coverage ON readings (interval_s, coverage, start DESC) WHERE fine = 1;
 CREATE INDEX estimates_by_start ON estimates (start);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('estimates',1);

@@ -21,9 +21,11 @@ MIGRATIONS = (
         interval_s INTEGER NOT NULL,
         fine INTEGER NOT NULL,  -- 1 for pairs and 0 for sums, kept apart so that each can be read or pruned alone
         layout INTEGER NOT NULL REFERENCES layouts,
+        coverage INTEGER NOT NULL,  -- the same for batches of like pairs
         batch BLOB NOT NULL
     );
     CREATE INDEX readings_by_start ON readings (fine, start, interval_s);
+    CREATE INDEX samples_by_coverage ON readings (interval_s, coverage, start DESC) WHERE fine = 1;
     CREATE TABLE estimates (
         id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, since cursors point at it
         start INTEGER NOT NULL,
@@ -41,10 +43,6 @@ MIGRATIONS = (
     CREATE INDEX estimates_by_start ON estimates (start);
     CREATE TABLE cursors (plugin TEXT PRIMARY KEY, acknowledged INTEGER NOT NULL);
     CREATE TABLE collector_states (collector TEXT PRIMARY KEY, state BLOB NOT NULL);
-    """,
-    """
-    ALTER TABLE readings ADD COLUMN coverage INTEGER NOT NULL DEFAULT 0;  -- the same for batches of like pairs
-    CREATE INDEX samples_by_coverage ON readings (interval_s, coverage, start DESC) WHERE fine = 1;
     """,
 )
 VERSION = len(MIGRATIONS)
