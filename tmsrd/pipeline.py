@@ -25,11 +25,6 @@ log = logging.getLogger(__name__)
 BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
 CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
 MIN_READINGS_SHARE = 0.5
-WHY_SAMPLE = {
-    "never": "with none so far, estimates are rough. If none will come, set estimator.samples.expected: false",
-    "stale": "the last one of some rows is older than estimator.samples.stale_after",
-    "error_jump": "the last one showed twice the usual error, so the traffic has changed",
-}
 
 
 class Pipeline:
@@ -39,7 +34,6 @@ class Pipeline:
         self._site, self._settings = site, settings
         self._runtime = choose_runtime(settings.device)
         self._history = History(site.network, site.interval_s, self._runtime.device)
-        self._wanted: str | None = None
         self.adopt(model)
 
     def adopt(self, model: Model | None) -> None:
@@ -128,10 +122,6 @@ class Pipeline:
             tm, low, high = np.where(error == 0, value.astype(np.float32), matrices).reshape(3, *square)
             age_s = None if memory.newest is None else evidence.start - memory.newest
             row_age_s, rows = row_lag_s + (age_s or 0), tm.sum(1, dtype=np.float64)
-            wanted = self._sample_wanted(age_s, row_age_s, trust)
-            if wanted and wanted != self._wanted:
-                log.warning("It is time for a new fine sample: %s.", WHY_SAMPLE[wanted])
-            self._wanted = wanted
             # The record was earned with the usual readings, and with samples of the usual age.
             share = shares[evidence.start]
             record_holds = (age_s or 0) <= trust.holds_for_s and (share is None or share >= MIN_READINGS_SHARE)
@@ -141,7 +131,7 @@ class Pipeline:
                 model_id=self._ids.get(leader),
                 recent_error=trust.error if record_holds else None,
                 sample_age_s=age_s,
-                sample_wanted=wanted,
+                sample_wanted=self._sample_wanted(age_s, row_age_s, trust),
                 validated_share=float(rows[validated].sum() / rows.sum() if rows.any() else validated.mean()),
                 bands_calibrated=trust.calibrated and record_holds,
                 readings_share=share,

@@ -83,7 +83,7 @@ def improve(
 
 @dataclass
 class Trainer:
-    """Splits the samples by time: most to learn from, later ones to stop by, and the latest to test on, in that order."""
+    """Splits the samples by time: most to learn from, later ones to stop by, and then the latest to test on."""
 
     intervals: Sequence[Readings]
     site: Site

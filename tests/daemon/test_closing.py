@@ -99,6 +99,20 @@ def test_leaving_out_the_link_readings_is_logged_when_it_begins_and_ends(closer,
     assert ended == "2027-01-15T08:03:00Z: link readings are no longer left out"
 
 
+def test_each_new_reason_to_take_a_sample_is_logged_once(closer, caplog):
+    reasons = iter(["never", "never", None, "error_jump", "stale", "stale"])
+
+    def estimate(batch):
+        made_up = estimate_of(SITE, batch[0].start)
+        return [replace(made_up, summary=replace(made_up.summary, sample_wanted=next(reasons)))]
+
+    closer.pipeline = SimpleNamespace(estimate=estimate)
+    for start in range(T0, T0 + 360, 60):
+        closer.intake.receive("snmp", totals(start))
+    closer.close(start)
+    assert [line[14:16] for line in caplog.messages if "time for a new fine sample" in line] == ["00", "03", "04"]
+
+
 INVALID = {
     "off the grid": totals(T0 + 1),
     "negative": totals(T0, -1),

@@ -134,12 +134,11 @@ def test_one_absurd_frame_spoils_nothing(at):
     assert spoilt[-1].summary.recent_error < 1.15 * clean[-1].summary.recent_error
 
 
-def test_it_asks_for_a_sample_when_they_go_stale_or_the_error_jumps(caplog):
+def test_it_asks_for_a_sample_when_they_go_stale_or_the_error_jumps():
     tm = np.concatenate([TM[:95], TM[95:130, ::-1]])
     intervals = series_of(NETWORK, tm[:101]) + series_of(NETWORK, tm, every=0)[101:]
     wanted = [each.summary.sample_wanted for each in run(intervals, stale_after=20 * STEP)]
     assert wanted == [None] * 100 + ["error_jump"] * 21 + ["stale"] * 9
-    assert caplog.text.count("time for a new fine sample") == 2
     assert {each.summary.sample_wanted for each in run(intervals[95:], stale_after=STEP, expected=False)} == {None}
 
 

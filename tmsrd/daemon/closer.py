@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+WHY_SAMPLE = {
+    "never": "with none so far, estimates are rough. If none will come, set estimator.samples.expected: false",
+    "stale": "the last one of some rows is older than estimator.samples.stale_after",
+    "error_jump": "the last one showed twice the usual error, so the traffic has changed",
+}
+
 
 @dataclass
 class Closer:
@@ -28,6 +34,7 @@ class Closer:
     on_estimate: Callable[[], None]
     stopping: Event
     _links_ignored: bool = field(default=False, init=False)
+    _sample_wanted: str | None = field(default=None, init=False)
 
     def close(self, interval: int) -> None:
         """Close the interval with this start, and first any earlier one that is still open. This reads no clock."""
@@ -59,6 +66,9 @@ class Closer:
             summary, message = estimate.summary, "%s: %s estimated %.4g bit/s from %d readings"
             log.info(message, utc(start), summary.estimator, summary.total_bps, len(readings))
             self._note_links(start, ignored=summary.links_ignored)
+            if summary.sample_wanted and summary.sample_wanted != self._sample_wanted:
+                log.warning("%s: it is time for a new fine sample: %s.", utc(start), WHY_SAMPLE[summary.sample_wanted])
+            self._sample_wanted = summary.sample_wanted
 
     def _note_links(self, start: int, *, ignored: bool) -> None:
         if ignored and not self._links_ignored:
