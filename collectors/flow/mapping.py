@@ -38,10 +38,10 @@ class AddressMap:
             for bits, own in owners.items()
         }
 
-    def identifies(self, *, by_next_hop: bool) -> Mask:
+    def identifies(self, *, by_next_hop: bool, by_as: bool = True) -> Mask:
         """Which ends any traffic could be mapped to."""
         found = np.zeros(self.unmapped + 1, bool)
-        found[self._as_ends] = True
+        found[self._as_ends] = by_as
         for ranges in (*self._prefixes.values(), *(self._next_hops.values() if by_next_hop else ())):
             found[ranges.owner] = True
         return found[:-1]

@@ -52,6 +52,7 @@ class Sums:
         self._left_out = self._impossible | blind & same_group & (dst != anywhere)
         unseen = blind & (same_group | (src[:, None] == anywhere) | (dst == anywhere))
         self._knowable = sends[:, None] & receives & real & ~unseen
+        self._has_prefix = self._all_or_own(cuts.map.identifies(by_next_hop=False, by_as=False)) | (dst == anywhere)
         self._packet_octets = np.zeros(len(cuts.ends))  # what one sampled packet stands for, in each cut
 
     def _all_or_own(self, identified: Mask) -> Mask:
@@ -69,6 +70,9 @@ class Sums:
         touching, inside = self._src.related @ _across(self._dst.related, seen), self._summed(seen)
         mapped = self._mapped(unmapped, sums[:, -1])
         complete = (touching == inside) & self._knowable & (mapped & whole[cuts.cut_of_row])[:, None]
+        # Records that lack BGP's fields reach no end that is known only by those, and must not give it a zero.
+        reaches = np.bincount(cuts.cut_of_row, octets[:, ~self._has_prefix].sum(axis=1)) > 0
+        complete &= self._has_prefix | reaches[cuts.cut_of_row, None]
         row, dst = np.nonzero(complete & ~self._implied(complete | self._impossible) & ~self._impossible)
         error = np.zeros(len(row))
         if variance is not None:

@@ -180,6 +180,13 @@ def test_a_node_with_no_addresses_is_unknown_and_not_zero(tmp_path):
     assert rig.result()[0]["a>c"] == 5
 
 
+@pytest.mark.parametrize(("fields", "known"), [([], "abcd"), ([(18, 4, "192.0.2.55")], "abcde")])
+def test_a_node_known_only_by_bgp_gets_no_zero_from_records_without_it(tmp_path, fields, known):
+    rig = Rig(tmp_path, AT_A, nodes=NETWORK["nodes"] | {"e": {"next_hops": ["192.0.2.55"]}})
+    rig.export(flow(A, C, 5, *fields))
+    assert rig.result()[1] - {"a>*"} == pairs("a", known)
+
+
 def test_a_long_flow_is_spread_and_keeps_its_sum(tmp_path):
     rig = Rig(tmp_path, AT_A)
     rig.stream(-100, 105, flow(A, D, 1))
