@@ -149,6 +149,8 @@ RATES = {
         announcing(10, [(305, 4, 1), (309, 4, 1), (310, 4, 256)], SELECTOR, scope=[SELECTOR]),
         ["256"],
     ),
+    "an interval alone, in options": (announcing(10, [(305, 4, 50)]), ["50"]),
+    "an interval alone, in the record": ([whole(10, flow(S, D, 1, (305, 4, 50)))], ["50"]),
     "probability": (announcing(10, [(311, 8, struct.pack("!d", 0.01))]), ["100"]),
     "time interval and space": (announcing(10, [(307, 4, 10), (308, 4, 90)]), ["10"]),
     "by v9's interface scope": (announcing(9, [(34, 4, 10)], (10, 2, 3), scope=[(2, 4, 3)]), ["10"]),

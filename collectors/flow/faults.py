@@ -26,6 +26,7 @@ class Fault(Enum):
         "Export the sampler options, or set `sampling_rate` for this exporter (1 if it does not sample)"
     )
     NO_ENDS = "records ignored: they have no address, prefix, AS or BGP next hop. Add those to the record"
+    NO_OCTETS = "records ignored: they do not count IP octets. Add that counter to the record"
     OVER_LIMIT = "templates, rates or held sets dropped, over the collector's limits"
     FLAPPING = "changes of template or rate, too quick to follow. Give each exporter its own address or domain id"
     SKEW = "seconds of clock error, so arrival times are used. Set the exporter's clock by NTP"

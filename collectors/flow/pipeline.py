@@ -15,7 +15,8 @@ from .meter import Meter
 class Pipeline:
     def __init__(self, config: FlowSection, cuts: Cuts, interval_s: int, wait_s: float, since_ms: int) -> None:
         """An interval closes `wait_s` after its end."""
-        self.decoder = Decoder({exporter.address: exporter.sampling_rate for exporter in config.exporters})
+        rates = {exporter.address: exporter.sampling_rate for exporter in config.exporters}
+        self.decoder = Decoder(rates, timeout_s=config.active_timeout)
         self.meter = Meter(cuts, interval_s, config.active_timeout, self.decoder.faults, since_ms)
         self._interval_ms, self.wait_ms = interval_s * 1000, round(wait_s * 1000)
         self.losses = Losses(self.decoder.exporters.values(), self._interval_ms)

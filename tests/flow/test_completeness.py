@@ -153,6 +153,51 @@ def test_ipfix_whose_numbers_include_their_own_records(rig):
     assert rig.result()[0] == {"a>c": 27}
 
 
+@pytest.mark.parametrize(("lost", "expected"), [(None, {"a>c": 30}), (4, {})])
+def test_v9_that_numbers_its_records(rig, lost, expected):
+    sequence = 0
+    for index, count in enumerate((4, 9, 2, 7, 7, 1)):
+        sequence += count
+        if index != lost:
+            rig.send(100, whole(9, *[flow(A, C, 1, *SPAN)] * count, time=NOW + 100, sequence=sequence))
+    assert rig.result()[0] == expected
+
+
+def test_v9_that_loses_as_many_datagrams_as_one_has_records(rig):
+    for index in (*range(5), *range(6, 10)):
+        rig.send(100, whole(9, *[flow(A, C, 1, *SPAN)] * 2, time=NOW + 100, sequence=index + 1))
+    assert rig.result()[0] == {}
+
+
+def test_templates_that_come_alone_with_a_stale_number(rig):
+    rig.stream(-100, 50)
+    rig.send(50, message(10, template(10, flow()), time=NOW + 50, sequence=0))
+    rig.stream(50, 130)
+    assert rig.result()[0] == WHOLE
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_datagrams_that_share_a_number_and_differ_a_little_are_no_repeats(rig, at_once):
+    records = [[flow(A, C, octets, *SPAN), *[flow(A, C, 0, *SPAN)] * 20] for octets in (400, 600)]
+    datagrams = [whole(10, *own, time=NOW + 100, sequence=1) for own in records]
+    for batch in [datagrams] if at_once else zip(datagrams):
+        rig.send(100, *batch)
+    assert rig.result()[0] == WHOLE
+
+
+@pytest.mark.parametrize("counter", [(230, 1, 1), (2, 4, 9), (352, 8, 1000)])
+def test_records_that_count_no_ip_octets_are_no_zeros(rig, counter):
+    rig.stream(-100, 130, [*flow(A, C)[:2], counter])
+    assert rig.result() == ({}, set())
+    assert ("NO_OCTETS" in rig.faults) == (counter[0] != 230)
+
+
+def test_long_flows_that_keep_their_first_start(rig):
+    for time in range(-180, 140, 20):
+        rig.export(flow(A, C, 200), start=-1000, end=time)
+    assert rig.result()[0] == WHOLE
+
+
 @pytest.mark.parametrize(("record", "expected"), [(flow(A, C, 50), {"a>c": 50 * 299}), (AGGREGATE, {})])
 def test_slight_loss_is_borne_but_not_of_an_aggregate(rig, record, expected):
     for index in range(300):
@@ -173,9 +218,10 @@ def test_drops_by_the_kernel(rig):
     assert rig.result()[0] == {}
 
 
-def test_drops_by_an_sflow_agent(rig):
+@pytest.mark.parametrize("before", [0, 7])
+def test_drops_by_an_sflow_agent(rig, before):
     for time in range(-10, 230):
-        rig.send(time, sflow(sample(raw_header(ethernet(ip_packet(A, C, 10))), drops=7 if time < 50 else 20)))
+        rig.send(time, sflow(sample(raw_header(ethernet(ip_packet(A, C, 10))), drops=before if time < 50 else 20)))
     assert (rig.result(0)[0], rig.result(100)[0]) == ({}, WHOLE)
 
 

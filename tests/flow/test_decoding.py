@@ -102,6 +102,11 @@ def test_running_totals_count_once(sent, expected, tmp_path):
     assert (flows.octets.sum(), 0 if flows.reverse_octets is None else flows.reverse_octets.sum()) == expected
 
 
+def test_an_sflow_source_that_is_no_port_says_nothing_of_direction(tmp_path):
+    vlan_4 = sample(raw_header(ethernet(PACKET)), port=1 << 24 | 4, output=4)
+    assert [row["direction"] for row in printed(write_capture(tmp_path / "x.pcap", [sflow(vlan_4)]))] == ["ingress"]
+
+
 def test_sflow_direction_and_bgp(tmp_path):
     header = raw_header(ethernet(PACKET))
     gateway = tagged(1003, words(1) + value("192.0.2.9", 4) + words(1, 2, 3, 2, 2, 2, 4, 5, 2, 1, 6, 0, 100))

@@ -28,17 +28,19 @@ LAYOUTS = {V5: (16, 20, 8, 24), V9: (12, 16, 8, 20), IPFIX: (8, 12, 4, 16), SFLO
 class Decoder:
     """`exporters` gives the addresses to accept, each with the config's sampling rate. None accepts all.
 
-    With `as_sent`, running totals are left as they are.
+    With `as_sent`, records are given as they are, and not as the traffic that each adds.
     """
 
-    def __init__(self, exporters: Mapping[Address, float | None] | None, *, as_sent: bool = False) -> None:
+    def __init__(
+        self, exporters: Mapping[Address, float | None] | None, *, timeout_s: float = 60, as_sent: bool = False
+    ) -> None:
         self.faults = Faults()
         self.exporters: dict[Address, Exporter] = {}
         for address, sampling_rate in (exporters or {}).items():
             self.exporters[address] = Exporter(len(self.exporters), str(address), self.faults, sampling_rate)
         self.has_news = False  # set when a template or a rate is learned
         self._accepts_all = exporters is None
-        self._totals = None if as_sent else Totals()
+        self._totals = None if as_sent else Totals(round(timeout_s * 1000))
         self._strangers: set[Address] = set()
         self._held_octets = 0
 
@@ -92,19 +94,19 @@ class Decoder:
         batch = without_repeats(replace(batch, source=source), streams, _sequences(version, batch))
         if not len(batch):
             return
-        counts, optional = np.ones(len(batch), np.int64), np.zeros(len(batch), np.int64)
+        counts = records = np.ones(len(batch), np.int64)
         if version == SFLOW:
             yield from decode_sflow(batch, streams)
         elif version == V5:
             yield from decode_v5(batch, streams)
-            counts = batch.u16(batch.start + 2)
+            counts = records = batch.u16(batch.start + 2)
         else:
             decoding = TemplatedBatch(version, batch, streams, self._hold_new, self._totals, learned=learned)
             yield from decoding.flows()
+            records = decoding.records
             if version == IPFIX:
-                optional = decoding.options_records
-                counts = np.where(decoding.unread, -1, decoding.records + optional)
-        follow(batch, streams, _sequences(version, batch), counts, optional)
+                counts = np.where(decoding.unread, -1, records + decoding.options_records)
+        follow(batch, streams, _sequences(version, batch), counts, records)
         if version != SFLOW:
             self._report_skew(batch, streams, batch.u32(batch.start + LAYOUTS[version][2]))
 

@@ -84,8 +84,8 @@ class Stream:
     fingerprint: int = 0  # of the last datagram
     sequence: int = -1  # of the furthest datagram so far
     count: int = -1  # by how much that one moves the sequence on, or -1 if that is unknown
-    optional: int = 0  # the options records in `count`, which some exporters leave out of the sequence
-    counts_own: int = 0  # above zero where a datagram's number includes its own records, as softflowd's does
+    records: int = 0  # its flow records, which some exporters number in place of what their protocol says
+    deviates: int = 0  # above zero where the stream has mostly been numbered in such a way
     owed: int = 0  # skipped numbers that may yet come, out of order
     owed_size: int = 1
     agent_drops: dict[int, int] = field(default_factory=dict)  # sFlow's running count, by data source
@@ -94,12 +94,14 @@ class Stream:
         self.exporter.fault(Fault.MALFORMED)
         self.exporter.lost += self.sequence >= 0  # stray bytes that resemble a header are no loss of export
 
-    def advance(self, sequence: int, count: int, optional: int) -> None:
+    def advance(self, sequence: int, count: int, records: int) -> None:
         step = (sequence - self.sequence + 2**31) % 2**32 - 2**31
         if self.sequence < 0 or sequence == self.sequence == 0:
             pass  # the first datagram, or an exporter that numbers none
         elif step >= 0:
-            self._forward(step, count, optional)
+            self._forward(step, count, records)
+        elif count == 0:
+            return  # templates alone, which some exporters send with a stale number
         elif self.owed and -step < REORDER_WINDOW:
             repaid = min(self.owed, max(count, 0))
             self.owed -= repaid
@@ -109,13 +111,16 @@ class Stream:
             self.exporter.fault(Fault.RESTART)
             self.exporter.upsets += 1
             self.owed = 0
-        self.sequence, self.count, self.optional = sequence, count, optional
+        self.sequence, self.count, self.records = sequence, count, records
 
-    def _forward(self, step: int, count: int, optional: int) -> None:
-        if self.session[0] == IPFIX and min(count, self.count) >= 0:
-            usual, own = step in (self.count, self.count - self.optional), step in (count, count - optional)
-            self.counts_own = max(-8, min(self.counts_own + own - usual, 8))
-        expected = count if self.counts_own > 0 else self.count
+    def _forward(self, step: int, count: int, records: int) -> None:
+        if self.session[0] == V9:  # softflowd before 1.0 numbers its records, and not its datagrams
+            usual, unusual, deviant = step == 1, step in (records, self.records), max(records, self.records, 1)
+        else:  # softflowd's IPFIX includes a datagram's own records in its number
+            usual, unusual, deviant = step in (self.count, self.records), step in (count, records), count
+        if min(count, self.count) >= 0 and step:
+            self.deviates = max(-8, min(self.deviates + unusual - usual, 8))
+        expected = deviant if self.deviates > 0 else self.count
         if 0 <= expected < step:
             self.owed, self.owed_size = step - expected, max(count, self.count, 1)
             self.exporter.lost += self.owed / self.owed_size

@@ -27,6 +27,10 @@ def has_ends(table: Table) -> bool:
     return table.has(*ADDRESSES, *HOPS_V4, *HOPS_V6, ie.SRC_AS, ie.DST_AS, ie.FRAME_SECTION)
 
 
+def has_octets(table: Table) -> bool:
+    return table.has(*OCTETS, *REVERSE_OCTETS, ie.FRAME_SECTION)
+
+
 def read_columns(table: Table, exporter: Ints, rate: Floats, start_ms: Ints, end_ms: Ints) -> Flows:
     """All of the records but their addresses, which `by_ip_version` adds."""
     octets, direction, status = table.floats(*OCTETS), table.unsigned(ie.DIRECTION), table.ints(ie.FORWARDING_STATUS)

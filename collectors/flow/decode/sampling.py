@@ -13,7 +13,7 @@ from .templates import Table
 MAX_RATE = 2**32
 MAX_RATES = 16384  # for each exporter
 RATE_ELEMENTS = (
-    *(ie.SAMPLING_INTERVAL, ie.SAMPLER_INTERVAL, ie.PACKET_SPACE),
+    *(ie.SAMPLING_INTERVAL, ie.SAMPLER_INTERVAL, ie.PACKET_INTERVAL, ie.PACKET_SPACE),
     *(ie.SAMPLING_POPULATION, ie.SAMPLING_PROBABILITY, ie.TIME_SPACE),
 )
 # What an announcement may be limited to, the narrowest first.
@@ -48,16 +48,16 @@ def _ways(table: Table) -> Iterator[Floats]:
         yield 1 + column(ie.TIME_SPACE) / column(ie.TIME_INTERVAL)
     if (raw := table.raw(ie.SAMPLING_PROBABILITY, widths=range(4, 9, 4))) is not None:
         yield 1 / raw.view(f">f{raw.shape[1]}")[:, 0].astype(np.float64)
+    if not table.has(ie.PACKET_SPACE, ie.SAMPLING_POPULATION):  # alone, it can only mean 1 in N
+        yield column(ie.PACKET_INTERVAL)
 
 
 def announcements(table: Table) -> Iterator[tuple[Scope, float]]:
     """The rates in options records."""
     rates = stated_rates(table)
     if rates is None:
-        if (rates := table.floats(ie.PACKET_INTERVAL)) is None:
-            return
-        rates[(rates < 1) | (rates > MAX_RATE)] = np.nan  # with no space beside it, it can only mean 1 in N
-    elif (interval := table.floats(ie.SAMPLING_INTERVAL)) is not None:
+        return
+    if (interval := table.floats(ie.SAMPLING_INTERVAL)) is not None:
         rates[np.isnan(rates) & (interval == 0)] = 1
     ids = [(element, values.tolist()) for element in SCOPES if (values := table.ints(element)) is not None]
     for row, rate in enumerate(rates.tolist()):

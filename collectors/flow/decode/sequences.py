@@ -8,8 +8,6 @@ from ..batch import Batch, Ints
 from ..faults import Fault
 from .exporter import Stream
 
-SAMPLED_WORDS = 5
-
 
 def _by_stream(batch: Batch, streams: Sequence[Stream]) -> tuple[Ints, Iterator[tuple[Stream, int, int]]]:
     """An order that puts each stream's datagrams together, and where in it each stream's start and stop."""
@@ -20,35 +18,37 @@ def _by_stream(batch: Batch, streams: Sequence[Stream]) -> tuple[Ints, Iterator[
 
 def without_repeats(batch: Batch, streams: Sequence[Stream], sequences: Ints) -> Batch:
     """Leave out a datagram that is the one before it again, as a mirror port or a capture on `any` can give."""
-    sizes = batch.stop - batch.start
-    fingerprints = (sizes << 32) + sequences
-    for step in range(SAMPLED_WORDS):
-        at = batch.start + (sizes - 8) * step // (SAMPLED_WORDS - 1)
-        fingerprints = fingerprints * 1_000_003 + batch.gather("i8", at)
     order, spans = _by_stream(batch, streams)
-    fingerprints = fingerprints[order]
-    before = np.roll(fingerprints, 1)
+    starts, stops, sequences = batch.start[order], batch.stop[order], sequences[order]
+    numbered = sequences != 0  # some exporters number none
+
+    def fingerprint(index: int) -> int:
+        return hash(batch.octets(starts[index], stops[index]))
+
+    repeat = np.append(False, sequences[1:] == sequences[:-1]) & numbered
+    for index in np.flatnonzero(repeat).tolist():
+        repeat[index] = fingerprint(index) == fingerprint(index - 1)
     for stream, start, stop in spans:
-        before[start], stream.fingerprint = stream.fingerprint, int(fingerprints[stop - 1])
+        repeat[start] = numbered[start] and fingerprint(start) == stream.fingerprint
+        stream.fingerprint = fingerprint(stop - 1)
     fresh = np.ones(len(batch), bool)
-    fresh[order[fingerprints == before]] = False
-    fresh |= sequences == 0  # from an exporter that numbers none
+    fresh[order[repeat]] = False
     for source in batch.source[~fresh].tolist():
         streams[source].exporter.fault(Fault.DUPLICATE)
     return batch.take(fresh)
 
 
-def follow(batch: Batch, streams: Sequence[Stream], sequences: Ints, counts: Ints, optional: Ints) -> None:
+def follow(batch: Batch, streams: Sequence[Stream], sequences: Ints, counts: Ints, records: Ints) -> None:
     """v5 numbers its flows, v9 and sFlow their datagrams, and IPFIX its records: `counts` has each one's step."""
     order, spans = _by_stream(batch, streams)
-    datagrams = np.stack([sequences[order], counts[order], optional[order]], axis=1)
+    datagrams = np.stack([sequences[order], counts[order], records[order]], axis=1)
     surprises = np.cumsum(np.append(0, datagrams[1:, 0] != datagrams[:-1, 0] + datagrams[:-1, 1])).tolist()
     for stream, start, stop in spans:
         stream.exporter.received += stop - start
         first = datagrams[start].tolist()
         stream.advance(*first)
         if surprises[start] == surprises[stop - 1] and stream.sequence == first[0]:
-            stream.sequence, stream.count, stream.optional = datagrams[stop - 1].tolist()
+            stream.sequence, stream.count, stream.records = datagrams[stop - 1].tolist()
         else:
             for datagram in datagrams[start + 1 : stop].tolist():
                 stream.advance(*datagram)

@@ -61,6 +61,7 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
 
     source, arrival_ms = batch.source[samples.parent], batch.arrival_ms[samples.parent]
     port, rate, _, drops, ingress, output = batch.words(samples.start + 4 + 4 * wide, 6)
+    on_port = np.where(wide, batch.u32(samples.start + 4), port >> 24) == 0  # and not on a VLAN, or a whole device
     port, ingress, output_format, output = (
         np.where(wide, port, port & 0xFFFFFF),
         ingress & INDEX,
@@ -69,7 +70,7 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
     )
     if wide.any():
         ingress[wide], output_format[wide], output[wide] = batch.words(samples.start[wide] + 28, 3)
-    _count_agent_drops(streams, source, port, drops * ~cut_short, len(source) / len(batch))
+    _count_agent_drops(streams, (source << 32 | port)[~cut_short], drops[~cut_short], len(source) / len(batch))
     override = np.array([stream.exporter.sampling_rate or 0.0 for stream in streams])[source]
     flows = Flows(
         scheme=Scheme.PACKETS,
@@ -81,7 +82,7 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
         sampling_rate=np.where(override > 0, override, np.maximum(rate, 1)),
         start_ms=arrival_ms,
         end_ms=arrival_ms + 1,
-        egress=(port != 0) & (port != ingress) & ((port == output) | (output_format > DISCARDED)),
+        egress=on_port & (port != 0) & (port != ingress) & ((port == output) | (output_format > DISCARDED)),
         discarded=output_format == DISCARDED,
     )
     if len((gateways := records.first(GATEWAY, 20)).parent):
@@ -150,13 +151,16 @@ def _with_bgp(batch: Batch, gateways: Items, flows: Flows) -> Flows:
     return replace(flows, src=replace(flows.src, asn=src_as), dst=dst)
 
 
-def _count_agent_drops(streams: Sequence[Stream], source: Ints, port: Ints, drops: Ints, per_datagram: float) -> None:
-    """An agent that is short of resources drops samples, and keeps a running count of them."""
-    some = np.flatnonzero(drops)
-    latest = dict(zip(zip(source[some].tolist(), port[some].tolist(), strict=True), drops[some].tolist(), strict=True))
-    for (number, data_source), total in latest.items():
-        stream = streams[number]
-        new = max(total - stream.agent_drops.get(data_source, total), 0)
-        remember(stream.agent_drops, data_source, total, MAX_DOMAINS)
-        stream.exporter.fault(Fault.AGENT_DROPS, new)
-        stream.exporter.lost += new / max(per_datagram, 1)
+def _count_agent_drops(streams: Sequence[Stream], samplers: Ints, drops: Ints, per_datagram: float) -> None:
+    """An agent that is short of resources drops samples, and keeps a running count of them for each data source.
+
+    Each of `samplers` is a stream's number, and then 32 bits of the data source.
+    """
+    last = np.diff(samplers, append=-1) != 0  # of each run
+    for sampler, total in dict(zip(samplers[last].tolist(), drops[last].tolist(), strict=True)).items():
+        stream, data_source = streams[sampler >> 32], sampler & 0xFFFFFFFF
+        if (before := stream.agent_drops.get(data_source)) != total:
+            remember(stream.agent_drops, data_source, total, MAX_DOMAINS)
+            new = 0 if before is None else max(total - before, 0)
+            stream.exporter.fault(Fault.AGENT_DROPS, new)
+            stream.exporter.lost += new / max(per_datagram, 1)

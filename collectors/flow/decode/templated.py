@@ -12,7 +12,7 @@ from ..faults import Fault
 from ..flows import Flows
 from . import elements as ie
 from .exporter import IPFIX, MAX_DOMAINS, V9, Exporter, Stream, remember
-from .records import OCTETS, by_ip_version, has_ends, read_columns
+from .records import OCTETS, PACKETS, by_ip_version, has_ends, has_octets, read_columns
 from .sampling import RATE_ELEMENTS, announcements, stated_rates
 from .sets import HEADER_OCTETS, Sets, find_sets
 from .templates import (
@@ -147,8 +147,10 @@ class TemplatedBatch:
         table, counts = template.cut(self.batch, sets.start, sets.stop)
         np.add.at(self.records, sets.datagram, counts)
         if not has_ends(table):
-            for source, count in zip((sets.key >> 16).tolist(), counts.tolist(), strict=True):
-                self.streams[source].exporter.fault(Fault.NO_ENDS, count * table.has(*OCTETS))
+            self._ignore(sets, counts * table.has(*OCTETS), Fault.NO_ENDS)
+            return
+        if self.totals and not has_octets(table):  # events, as of NAT, which must not pass for an idle network
+            self._ignore(sets, counts * table.has(*PACKETS, ie.LAYER_2_OCTETS), Fault.NO_OCTETS)
             return
         if not len(table):
             return
@@ -169,6 +171,10 @@ class TemplatedBatch:
         exporter = np.array([stream.exporter.index for stream in self.streams])[sets.key >> 16]
         flows = read_columns(table, np.repeat(exporter, counts), rate, *spans(table, self._clocks(sets), counts))
         yield from by_ip_version(table, self.totals.deltas(table, flows) if self.totals else flows)
+
+    def _ignore(self, sets: Sets, counts: Ints, fault: Fault) -> None:
+        for source, count in zip((sets.key >> 16).tolist(), counts.tolist(), strict=True):
+            self.streams[source].exporter.fault(fault, count)
 
     def _hold(self, sets: Sets, fault: Fault) -> None:
         batch = self.batch
@@ -195,13 +201,14 @@ class TemplatedBatch:
         elements += [ie.INGRESS_INTERFACE] * any(stream.exporter.rates.by_interface for stream in self.streams)
         ids = {element: column for element in elements if (column := table.ints(element)) is not None}
         stated = stated_rates(table)
-        if ids or stated is not None:  # look up each run of like records
-            has_own = np.zeros(len(table), bool) if stated is None else ~np.isnan(stated)
-            columns = np.stack([np.repeat(sets.key, counts), has_own, *ids.values()])
-            first = np.flatnonzero(np.append(True, (columns[:, 1:] != columns[:, :-1]).any(axis=0)))
-            runs, sizes = columns[:, first].tolist(), np.diff(first, append=len(table))
-        else:
-            runs, sizes = [sets.key[counts > 0].tolist(), [0] * int(np.count_nonzero(counts))], counts[counts > 0]
+        if not ids and stated is None:
+            distinct, index = np.unique(sets.key[counts > 0], return_inverse=True)
+            by_key = np.array([self._rate(key, False, []) for key in distinct.tolist()])
+            return np.repeat(by_key[index], counts[counts > 0])
+        has_own = np.zeros(len(table), bool) if stated is None else ~np.isnan(stated)
+        columns = np.stack([np.repeat(sets.key, counts), has_own, *ids.values()])
+        first = np.flatnonzero(np.append(True, (columns[:, 1:] != columns[:, :-1]).any(axis=0)))
+        runs, sizes = columns[:, first].tolist(), np.diff(first, append=len(table))  # of like records
         keys = list(zip(*runs, strict=True))
         found = {run: self._rate(run[0], run[1], list(zip(ids, run[2:], strict=True))) for run in set(keys)}
         rates = np.repeat([found[run] for run in keys], sizes)
