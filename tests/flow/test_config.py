@@ -47,7 +47,9 @@ def test_bad_configs(tmp_path, section, network, message):
         ("10.1.1.0/24 e", "also belongs to 'a'"),
         ("10.9.0.1/16 e", "host bits set"),
         ("10.9.0.0/33 e", "not a prefix"),
-        ("prefix,node", "not a prefix"),
+        ("10/8 e", "not a prefix"),
+        ("e,10.9.0.0/16", "not a prefix"),
+        ("10.9.0.0/16,,e", "has no owner"),
         ("10.9.0.0/16", "has no owner"),
         ("10.9.0.0/16 wets", "Did you mean 'west'"),
         ("10.9.0.0/16 *", "no node or group"),
@@ -66,6 +68,29 @@ def test_prefix_files(tmp_path):
     ends = ("203.0.113.1", 1), ("198.51.100.1", 2), ("198.51.100.7", 4), (C, 8)
     rig.export(*(flow(A, dst, octets) for dst, octets in ends), flow("2001:db8:a::1", "2001:db8:b::1", 16))
     assert rig.result()[0] == {"a>e": 1, "a>b": 18, "a>d": 4, "a>c": 8}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("Customers, 2026\nprefix,node\n198.51.100.0/24,b\n", id="a title and a header"),
+        pytest.param("198.51.100.0/24;b;a remark\n;;\n", id="semicolons, a third column and an empty row"),
+        pytest.param('"198.51.100.0/24","b",\n"",""\n', id="quotes"),
+        pytest.param("198.51.100.0/24 B\n# 10.1.1.0/24 e\n", id="capitals"),
+    ],
+)
+def test_prefix_files_from_spreadsheets(tmp_path, text):
+    (tmp_path / "table").write_text(text)
+    rig = Rig(tmp_path, prefix_file="table")
+    rig.export(flow(A, "198.51.100.1", 2))
+    assert rig.result()[0] == {"a>b": 2}
+
+
+@pytest.mark.parametrize("text", ["", "prefix,node\n"])
+def test_an_empty_prefix_file_is_refused(tmp_path, text):
+    (tmp_path / "table").write_text(text)
+    with pytest.raises(ConfigError, match="has no prefixes"):
+        Rig(tmp_path, prefix_file="table")
 
 
 def device(host, *interfaces, node="a"):
