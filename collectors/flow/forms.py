@@ -20,9 +20,12 @@ class Counted:
 
     def totals(self, cuts: Cuts) -> tuple[Floats, Floats]:
         """Of each cut: the octets, and their variance."""
-        by_row = self.octets.sum(axis=1), np.zeros(cuts.rows) if self.variance is None else self.variance.sum(axis=1)
-        octets, variance = (np.bincount(cuts.cut_of_row, own).astype(float) for own in by_row)
-        return octets, variance
+        return _by_cut(cuts, self.octets), _by_cut(cuts, self.variance)
+
+
+def _by_cut(cuts: Cuts, cells: Floats | None) -> Floats:
+    by_row = np.zeros(cuts.rows) if cells is None else cells[: cuts.rows].sum(axis=1)
+    return np.bincount(cuts.cut_of_row, by_row).astype(float)
 
 
 def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask) -> list[Counted]:
@@ -34,14 +37,17 @@ def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mas
     if len(sound) < 2:
         return [coarse]
     fine = _count(cuts, ledger, sound, whole, sorted(sound, reverse=True))
-    (coarse_octets, coarse_variance), (fine_octets, fine_variance) = coarse.totals(cuts), fine.totals(cuts)
-    # One that holds clearly less traffic than the other is turned on for only some of it.
-    margin = MAX_SHORTFALL * np.maximum(coarse_octets, fine_octets)
-    margin += STANDARD_ERRORS * np.sqrt(coarse_variance + fine_variance)
+    coarse_octets, fine_octets = _by_cut(cuts, coarse.octets), _by_cut(cuts, fine.octets)
+    # One that holds clearly less traffic than another, even an unsound one, is turned on for only some of it.
+    largest = np.zeros((2, len(cuts.ends)))  # of the layers of each IP version
+    for (_, ip_version), layer in ledger.layers.items():
+        largest[int(ip_version == 6)] = np.maximum(largest[int(ip_version == 6)], _by_cut(cuts, layer.octets))
+    error = np.sqrt(sum(_by_cut(cuts, layer.variance) for layer in ledger.layers.values()))
+    least = (1 - MAX_SHORTFALL) * np.max([coarse_octets, fine_octets, largest.sum(axis=0)], 0) - STANDARD_ERRORS * error
     differs = np.bincount(cuts.cut_of_row, (coarse.octets != fine.octets).sum(axis=1)) > 0
     return [
-        replace(coarse, whole=coarse.whole & differs & (coarse_octets >= fine_octets - margin)),
-        replace(fine, whole=fine.whole & (fine_octets >= coarse_octets - margin)),
+        replace(coarse, whole=coarse.whole & differs & (coarse_octets >= least)),
+        replace(fine, whole=fine.whole & (fine_octets >= least)),
     ]
 
 

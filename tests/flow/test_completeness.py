@@ -103,6 +103,12 @@ def test_full_export_on_fewer_ports_than_the_aggregates_is_no_sample(rig):
     assert "MIXED" in rig.faults
 
 
+def test_full_export_on_a_few_ports_does_not_stand_in_for_aggregates_that_were_lost(rig):
+    for index in range(300):
+        rig.export(flow(A, C, 5), AGGREGATE, lose=index == 100)
+    assert rig.result() == ({}, set())
+
+
 def test_an_active_timeout_longer_than_the_config_says(rig):
     rig.stream(-200, -20)
     rig.stream(-20, 130, length=100)
