@@ -96,7 +96,7 @@ class FlowCollector:
     def replay(self, captures: Sequence[Path]) -> Iterator[Readings]:
         from .offline import replay
 
-        return replay(captures, self.pipeline, self._site.interval_s)
+        return replay(captures, self.pipeline, self._site.interval_s, {own.port for own in self.config.listen})
 
     @classmethod
     def for_captures(cls, captures: Sequence[Path], site: Site) -> "FlowCollector":

@@ -1,6 +1,6 @@
 """Captures of flow export, through the same decoder as the daemon's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from ipaddress import ip_address
 from itertools import chain, islice
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tmsrd.errors import TmsrdError
 from tmsrd.readings import Readings
 
 from .batch import Batch, Floats, Ints
@@ -20,6 +21,7 @@ from .pcap import Datagram, read_datagrams
 from .pipeline import Pipeline
 
 BATCH_DATAGRAMS, BATCH_MS = 2048, 500
+LOOK_AHEAD_DATAGRAMS = 10_000
 MAX_STEP_BACK_MS, MAX_SILENT_INTERVALS = 5000, 8
 VERSIONS = (b"\0\x05", b"\0\x09", b"\0\x0a", b"\0\0\0\x05")
 COLUMNS = (
@@ -77,13 +79,15 @@ def exporters_in(paths: Sequence[Path]) -> list[Address]:
     return [address for address, exporter in decoder.exporters.items() if exporter.index in seen]
 
 
-def replay(paths: Sequence[Path], start: Callable[[int], Pipeline], interval_s: int) -> Iterator[Readings]:
+def replay(
+    paths: Sequence[Path], start: Callable[[int], Pipeline], interval_s: int, ports: Collection[int]
+) -> Iterator[Readings]:
     """The readings that the daemon would have had. `start` gives a pipeline that listens from a time on."""
     firsts = {path: first.time_ms for path in paths if (first := next(_export(path), None))}
     datagrams = chain.from_iterable(map(_export, sorted(firsts, key=firsts.__getitem__)))
     pipeline: Pipeline | None = None
     last_ms, faults, saved = 0, Faults(), b""
-    for batch, senders in _batches(_to_one_collector(datagrams)):
+    for batch, senders in _batches(_to_one_collector(datagrams, ports)):
         now_ms = int(batch.arrival_ms[0])
         silence_ms = now_ms - pipeline.next_close_ms if pipeline else 0
         if pipeline and (now_ms < last_ms - MAX_STEP_BACK_MS or silence_ms > MAX_SILENT_INTERVALS * interval_s * 1000):
@@ -106,10 +110,25 @@ def _finish(pipeline: Pipeline, last_ms: int, faults: Faults) -> Iterator[Readin
     faults.counts.update(pipeline.decoder.faults.counts)
 
 
-def _to_one_collector(datagrams: Iterable[Datagram]) -> Iterator[Datagram]:
-    """A capture near a router can hold its export to several collectors, which is the same traffic again."""
-    first: dict[tuple[bytes, bytes], bytes] = {}
-    return (d for d in datagrams if first.setdefault((d.src, d.payload[:2]), d.dst) == d.dst)
+def _to_one_collector(datagrams: Iterator[Datagram], ports: Collection[int]) -> Iterator[Datagram]:
+    """A capture can hold a router's export to several collectors, which is the same traffic again.
+
+    `ports` are those that the config listens on. They need not be the capture's, if it has no choice of ports.
+    """
+    ahead = list(islice(datagrams, LOOK_AHEAD_DATAGRAMS))
+    listened = {(d.src, d.payload[:2]) for d in ahead if d.dst_port in ports}
+    first: dict[tuple[bytes, bytes], Datagram] = {}
+    for datagram in chain(ahead, datagrams):
+        export = (datagram.src, datagram.payload[:2])
+        if export in listened and datagram.dst_port not in ports:
+            continue
+        if datagram.dst == (earlier := first.setdefault(export, datagram)).dst:
+            if export not in listened and datagram.dst_port != earlier.dst_port:
+                raise TmsrdError(
+                    f"{ip_address(datagram.src)} exports to ports {earlier.dst_port} and {datagram.dst_port}, perhaps "
+                    "the same traffic to both. Put the ports to count under collectors.flow.listen."
+                )
+            yield datagram
 
 
 def record_rows(path: Path) -> Iterator[Sequence[Any]]:

@@ -21,6 +21,7 @@ class Datagram(NamedTuple):
     src: bytes
     port: int
     dst: bytes
+    dst_port: int
     payload: bytes
 
 
@@ -61,7 +62,8 @@ def read_datagrams(path: Path) -> Iterator[Datagram]:
             elif len(fragments) > MAX_REASSEMBLIES:
                 del fragments[next(iter(fragments))]
         if len(udp) >= 8:
-            yield Datagram(time_ms, packet.src, int.from_bytes(udp[:2]), packet.dst, udp[8 : int.from_bytes(udp[4:6])])
+            port, dst_port, length = struct.unpack_from("!3H", udp)
+            yield Datagram(time_ms, packet.src, port, packet.dst, dst_port, udp[8:length])
 
 
 def _reassemble(parts: dict[int, tuple[bytes, bool]]) -> bytes:

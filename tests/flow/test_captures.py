@@ -96,6 +96,21 @@ def test_export_to_two_collectors_counts_once(tmp_path, config):
     assert read(config, write_frames(tmp_path / "x.pcap", frames)) == {0: WHOLE}
 
 
+def to_ports(frames, *ports):
+    """Each from a source port of its own, as a router's exporters are."""
+    return [(time, frame[:34] + shorts(port, port) + frame[38:]) for time, frame in frames for port in ports]
+
+
+@pytest.mark.parametrize("ports", [(9995, 2055), (9995,)])
+def test_export_to_two_ports_of_one_host_counts_once(tmp_path, config, ports):
+    assert read(config, write_frames(tmp_path / "x.pcap", to_ports(export(config, 1), *ports))) == {0: WHOLE}
+
+
+def test_export_to_two_ports_that_the_config_does_not_name_is_refused(tmp_path, config):
+    with pytest.raises(TmsrdError, match="ports 9995 and 9996"):
+        read(config, write_frames(tmp_path / "x.pcap", to_ports(export(config, 1), 9995, 9996)))
+
+
 def test_a_long_gap_is_skipped(tmp_path, config):
     frames = export(config, 1) + export(config, 1, start=NOW + 10**8)
     assert read(config, write_frames(tmp_path / "x.pcap", frames)) == {0: WHOLE, 10**8: WHOLE}
