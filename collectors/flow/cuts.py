@@ -64,6 +64,8 @@ class Cuts:
 
         self._filters = np.array([member.interfaces is not None for member in members])
         self._one_way = np.array([not member.both_ways for member in members])
+        has_prefix = self.map.identifies(by_next_hop=False, by_as=False)[covered]
+        self._node_on_all_ports = np.where((self._level == 0) & ~self._filters & has_prefix, covered, -1)
         by_exporter: dict[int, list[int]] = {}
         for index, member in enumerate(members):
             by_exporter.setdefault(member.exporter, []).append(index)
@@ -117,6 +119,7 @@ class Cuts:
         if flows.src.interface is not None:
             entered_here = entered_here | self._filters & (self._level < 2)
         if (entered_here & at_node).all():
+            own_row[self._inbound(flows, member, column)] = self.rows
             return Placed(flows, member, own_row, column)
         src = self.map.lookup(flows.src, len(flows), by_next_hop=False)
         row = self.row_at.take((self._level * self.columns).take(member) + src)
@@ -128,4 +131,13 @@ class Cuts:
         row[outside] = np.where(hidden | unknown, own_row, self.rows)
         src_unmapped[outside[unknown & ~hidden]] = True
         column[src_unmapped] = self.map.unmapped
+        row[self._inbound(flows, member, column)] = self.rows
         return Placed(flows, member, row, column, src_unmapped)
+
+    def _inbound(self, flows: Flows, member: Ints, column: Ints) -> Ints:
+        """What other nodes send to an exporter's own, which would pass for local where all ports are counted."""
+        if self._node_on_all_ports.max() < 0:
+            return np.empty(0, np.int64)
+        to_own = np.flatnonzero(column == self._node_on_all_ports.take(member))
+        src, node = self.map.lookup(flows.take(to_own).src, len(to_own), by_next_hop=False), column[to_own]
+        return np.asarray(to_own[(src < self.map.unmapped - 1) & (src != node) & (src != self.network.group_end[node])])

@@ -30,6 +30,12 @@ CASES = {
     "pairs": ({}, [flow(A, C, 5), flow(A, C, 2), flow(E, E, 9)], {"a>c": 7, "e>e": 9}, pairs("abcde")),
     "IPv4 and IPv6 add up": (AT_A, [flow(A, C, 5), flow("2001:db8:a::1", "2001:db8:c::", 2)], {"a>c": 7}, pairs("a")),
     "the source is the exporter's node": (AT_A, [flow(STRANGE, C, 5), flow(D, C, 2)], {"a>c": 7}, pairs("a")),
+    "what a node receives is not its local traffic": (
+        AT_A,
+        [flow(A, C, 5), flow(C, A, 900), flow(B, A, 70), flow(A, A, 2), flow(STRANGE, A, 1)],
+        {"a>c": 5, "a>a": 3},
+        pairs("a"),
+    ),
     "only ingress": (AT_A, [flow(A, C, 5, (61, 1, 0)), flow(A, C, 5, (61, 1, 1))], {"a>c": 5}, pairs("a")),
     "only what was forwarded": (
         AT_A,
