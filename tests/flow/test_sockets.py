@@ -106,7 +106,7 @@ def test_a_template_from_before_a_restart_is_used(tmp_path, port):
 def test_softflowd_exports_known_traffic_to_the_daemon(tmp_path, program, port):
     """Each flow is 61 packets over six seconds, of which the interval under test is the middle two."""
     exporters = [{"address": "127.0.0.1", "covers": "a"}, {"address": "::1", "covers": "b"}]
-    section = {"listen": [f"127.0.0.1:{port}", f"[::1]:{port}"], "active_timeout": 10, "exporters": exporters}
+    section = {"listen": [f"127.0.0.1:{port}", f"[::1]:{port}"], "active_timeout": 14, "exporters": exporters}
     path = write_config(tmp_path, {"flow": section}, interval=2)
     path.write_text(path.read_text() + "estimator: {use: gravity}\n")
     config = load_config(path)
@@ -124,7 +124,7 @@ def test_softflowd_exports_known_traffic_to_the_daemon(tmp_path, program, port):
     with running_daemon(path) as daemon:
         wait_until(lambda: "ready" in daemon.log.read_text())
         start = int(time.time()) // 2 * 2 + 2
-        time.sleep(start + 4 - time.time())
+        time.sleep(start + 8 - time.time())  # any sooner, and flows as long as these might still be in its cache
         for arguments, flows in runs:
             frames = [
                 (start - 2 + tenth / 10, ethernet(ip_packet(*ends, size, shorts(9, 9, 8, 0) + bytes(size), 17)[:size]))
