@@ -39,16 +39,27 @@ def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mas
     fine = _count(cuts, ledger, sound, whole, sorted(sound, reverse=True))
     coarse_octets, fine_octets = _by_cut(cuts, coarse.octets), _by_cut(cuts, fine.octets)
     # One that holds clearly less traffic than another, even an unsound one, is turned on for only some of it.
-    largest = np.zeros((2, len(cuts.ends)))  # of the layers of each IP version
-    for (_, ip_version), layer in ledger.layers.items():
-        largest[int(ip_version == 6)] = np.maximum(largest[int(ip_version == 6)], _by_cut(cuts, layer.octets))
+    most, ambiguous = _most_octets(cuts, ledger)
+    most = np.max([most, fine_octets, coarse_octets * ~ambiguous], axis=0)
     error = np.sqrt(sum(_by_cut(cuts, layer.variance) for layer in ledger.layers.values()))
-    least = (1 - MAX_SHORTFALL) * np.max([coarse_octets, fine_octets, largest.sum(axis=0)], 0) - STANDARD_ERRORS * error
+    least = (1 - MAX_SHORTFALL) * most - STANDARD_ERRORS * error
     differs = np.bincount(cuts.cut_of_row, (coarse.octets != fine.octets).sum(axis=1)) > 0
     return [
-        replace(coarse, whole=coarse.whole & differs & (coarse_octets >= least)),
+        replace(coarse, whole=coarse.whole & differs & ~ambiguous & (coarse_octets >= least)),
         replace(fine, whole=fine.whole & (fine_octets >= least)),
     ]
+
+
+def _most_octets(cuts: Cuts, ledger: Ledger) -> tuple[Floats, Mask]:
+    """For each cut: the traffic that its layers vouch for, and whether its coarsest count may hold IPv6 twice.
+
+    Aggregates by AS seldom state their IP version. They are filed under IPv4, but may hold both.
+    """
+    octets = {form: _by_cut(cuts, layer.octets) for form, layer in ledger.layers.items()}
+    none = np.zeros(len(cuts.ends))
+    as_v4, as_v6 = (octets.pop((Scheme.AS, version), none) for version in (4, 6))
+    v4, v6 = (np.max([none, *(own for form, own in octets.items() if form[1] == version)], 0) for version in (4, 6))
+    return np.maximum(as_v4 + as_v6, v4 + v6), (as_v4 > 0) & (as_v6 == 0) & (v4 > 0) & (v6 > 0)
 
 
 def _count(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask, preferred: list[Scheme]) -> Counted:

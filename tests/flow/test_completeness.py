@@ -97,6 +97,11 @@ def test_full_export_of_one_ip_version_leaves_the_other_to_the_aggregates(rig):
     assert rig.result()[0] == {"a>c": 57, "a>east": 57}
 
 
+def test_aggregates_by_as_may_hold_both_ip_versions(rig):
+    rig.export([(17, 4, 64502), (1, 8, 100)], flow(A, C, 70), flow("2001:db8:a::1", "2001:db8:c::1", 30))
+    assert rig.result()[0] == {"a>c": 100}
+
+
 def test_full_export_on_fewer_ports_than_the_aggregates_is_no_sample(rig):
     rig.export(flow(A, C, 30), AGGREGATE)
     assert rig.result() == ({"a>east": 50}, {"a>west", "a>east", "a>e"})
