@@ -34,7 +34,10 @@ class Fault(Enum):
     PARTIAL = "intervals missing: the export did not run throughout"
     INCOMPLETE = "intervals missing: export was lost, or could not be read"
     LATE = "intervals missing: records come too late. Set `active_timeout` to the exporter's, or shorten that"
-    MIXED = "intervals missing: full export is on for only some of its exporters or ports. Configure them alike"
+    MIXED = (
+        "intervals missing or less fine: full export, or a second protocol, is on for only some of its exporters "
+        "or ports. Configure them alike"
+    )
     TOO_MANY_PACKETS = (
         "intervals missing: no packet came after their end, or more came than tshark can read. "
         "Check the mirror port, or narrow `capture_filter`"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from enum import IntFlag
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ Numbers = NDArray[np.integer]  # seldom needed, so left in the width and order o
 
 
 class Scheme(IntFlag):
-    """What records are keyed by. A router that exports in two schemes reports the same traffic twice."""
+    """What records are keyed by."""
 
     AS = 1
     NEXT_HOP = 2
@@ -23,6 +23,13 @@ class Scheme(IntFlag):
     DST = 8
     PACKETS = 16
     FLOWS = 32
+
+
+class Export(NamedTuple):
+    """A router with two exports reports the same traffic twice, unless they carry different IP versions."""
+
+    scheme: Scheme
+    protocol: int
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Flows:
-    """Columns of records that have one scheme and one IP version. A column that they lack is None."""
+    """Columns of records that have one export and one IP version. A column that they lack is None."""
 
     scheme: Scheme
     ip_version: int
@@ -55,10 +62,15 @@ class Flows:
     reverse_packets: Floats | None = None
     egress: Mask | None = None
     discarded: Mask | None = None
+    protocol: int = 0  # the first two octets of their datagrams
     replayed: bool = False  # these were held until their template or rate came
 
     def __len__(self) -> int:
         return len(self.octets)
+
+    @property
+    def export(self) -> Export:
+        return Export(self.scheme, self.protocol)
 
     def take(self, which: Ints | Mask) -> Self:
         if which.dtype == bool and which.all():

@@ -1,12 +1,13 @@
 """Chooses among an interval's layers, so that a router that exports in two forms at once is counted once."""
 
 from dataclasses import dataclass, replace
+from itertools import compress, product
 
 import numpy as np
 
 from .batch import Floats, Mask
 from .cuts import Cuts
-from .flows import Scheme
+from .flows import Export, Scheme
 from .ledger import Ledger
 
 MAX_SHORTFALL, STANDARD_ERRORS = 0.05, 4
@@ -28,15 +29,16 @@ def _by_cut(cuts: Cuts, cells: Floats | None) -> Floats:
     return np.bincount(cuts.cut_of_row, by_row).astype(float)
 
 
-def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask) -> list[Counted]:
-    """One count, or where some cut has a choice of schemes two: by the coarsest, and then by the finest.
+def count_once(cuts: Cuts, ledger: Ledger, sound: dict[Export, Mask], whole: Mask) -> list[Counted]:
+    """One count, or where some cut has a choice of exports two: by the coarsest, and then by the finest.
 
-    `sound` says which members' export in each scheme can be relied on, and `whole` which cuts have only such members.
+    `sound` says for which members each export can be relied on, and `whole` which cuts have only such members.
     """
-    coarse = _count(cuts, ledger, sound, whole, sorted(sound))
+    choices = _choices(list(sound))
+    coarse = _count(cuts, ledger, sound, whole, choices)
     if len(sound) < 2:
         return [coarse]
-    fine = _count(cuts, ledger, sound, whole, sorted(sound, reverse=True))
+    fine = _count(cuts, ledger, sound, whole, choices[::-1])
     coarse_octets, fine_octets = _by_cut(cuts, coarse.octets), _by_cut(cuts, fine.octets)
     # One that holds clearly less traffic than another, even an unsound one, is turned on for only some of it.
     most, ambiguous = _most_octets(cuts, ledger)
@@ -55,25 +57,39 @@ def _most_octets(cuts: Cuts, ledger: Ledger) -> tuple[Floats, Mask]:
 
     Aggregates by AS seldom state their IP version. They are filed under IPv4, but may hold both.
     """
-    octets = {form: _by_cut(cuts, layer.octets) for form, layer in ledger.layers.items()}
-    none = np.zeros(len(cuts.ends))
-    as_v4, as_v6 = (octets.pop((Scheme.AS, version), none) for version in (4, 6))
-    v4, v6 = (np.max([none, *(own for form, own in octets.items() if form[1] == version)], 0) for version in (4, 6))
+    most = {key: np.zeros(len(cuts.ends)) for key in product((True, False), (4, 6))}
+    for (export, ip_version), layer in ledger.layers.items():
+        key = (export.scheme == Scheme.AS, ip_version)
+        most[key] = np.maximum(most[key], _by_cut(cuts, layer.octets))
+    as_v4, as_v6, v4, v6 = most.values()
     return np.maximum(as_v4 + as_v6, v4 + v6), (as_v4 > 0) & (as_v6 == 0) & (v4 > 0) & (v6 > 0)
 
 
-def _count(cuts: Cuts, ledger: Ledger, sound: dict[Scheme, Mask], whole: Mask, preferred: list[Scheme]) -> Counted:
+def _choices(exports: list[Export]) -> list[set[Export]]:
+    """What a cut may be counted by, coarsest first: one scheme, in any set of its protocols."""
+    choices = []
+    for scheme in sorted({export.scheme for export in exports}):
+        alike = sorted((export for export in exports if export.scheme == scheme), reverse=True)
+        choices += [set(compress(alike, picks)) for picks in product((False, True), repeat=len(alike)) if any(picks)]
+    return choices
+
+
+def _count(cuts: Cuts, ledger: Ledger, sound: dict[Export, Mask], whole: Mask, choices: list[set[Export]]) -> Counted:
+    """By the first choice that holds exactly one export of each member. If each has only one, they all add up."""
     octets, variance = np.zeros((cuts.rows, cuts.columns)), None
     for ip_version in {version for _, version in ledger.layers}:
-        layers = {scheme: layer for scheme in preferred if (layer := ledger.layers.get((scheme, ip_version)))}
-        has = {scheme: np.asarray(layer.edges.any(axis=1)) for scheme, layer in layers.items()}
-        schemes = np.sum(list(has.values()), axis=0)
-        # Members that have one scheme each add up, even if theirs differ. Otherwise one scheme must serve for all.
-        one_each = cuts.all_members((schemes <= 1) & np.all([sound[scheme] | ~has[scheme] for scheme in has], axis=0))
-        chosen = one_each
-        for scheme, layer in layers.items():
-            serves = cuts.all_members(has[scheme] & sound[scheme] | (schemes == 0)) & ~chosen
-            chosen, rows = chosen | serves, (one_each | serves)[cuts.cut_of_row, None]
+        layers = {export: layer for (export, version), layer in ledger.layers.items() if version == ip_version}
+        has = {export: np.asarray(layer.edges.any(axis=1)) for export, layer in layers.items()}
+        idle, chosen = ~np.any(list(has.values()), axis=0), np.zeros(len(cuts.ends), bool)
+        counts_in = dict.fromkeys(layers, chosen)
+        for choice in [set(layers), *(choice for choice in choices if choice <= layers.keys())]:
+            once = np.sum([has[export] for export in choice], axis=0) == 1
+            reliable = np.any([has[export] & sound[export] for export in choice], axis=0)
+            serves = cuts.all_members(once & reliable | idle) & ~chosen
+            counts_in |= {export: counts_in[export] | serves for export in choice}
+            chosen = chosen | serves
+        for export, layer in layers.items():
+            rows = counts_in[export][cuts.cut_of_row, None]
             octets += layer.octets[:-1] * rows
             if layer.variance is not None:
                 variance = layer.variance[:-1] * rows + (0 if variance is None else variance)

@@ -6,9 +6,9 @@ import numpy as np
 
 from .batch import Floats, Ints, Mask
 from .coverage import TICKS
-from .flows import Scheme
+from .flows import Export
 
-Form = tuple[Scheme, int]  # and the IP version
+Form = tuple[Export, int]  # and the IP version
 
 
 @dataclass
@@ -64,9 +64,9 @@ class Ledger:
             ms += row
             edges += sign * np.bincount(ms, minlength=len(edges))
 
-    def active(self) -> dict[Scheme, Mask]:
-        """[members, TICKS] for each scheme."""
-        active: dict[Scheme, Mask] = {}
-        for (scheme, _), layer in self.layers.items():
-            active[scheme] = layer.active | active.get(scheme, False)
+    def active(self) -> dict[Export, Mask]:
+        """[members, TICKS] for each export."""
+        active: dict[Export, Mask] = {}
+        for (export, _), layer in self.layers.items():
+            active[export] = layer.active | active.get(export, False)
         return active

@@ -11,7 +11,7 @@ from .batch import Floats, Ints, Mask
 from .coverage import PAST_INTERVALS, TICKS, ran_throughout
 from .cuts import Cuts, Placed
 from .faults import Fault, Faults
-from .flows import Flows, Scheme
+from .flows import Export, Flows, Scheme
 from .forms import Counted, count_once
 from .ledger import Ledger
 from .sums import Sums
@@ -25,7 +25,7 @@ ARRIVAL_JITTER_MS = 2000
 
 @dataclass
 class Pulse:
-    """How each member's records of one scheme have been arriving, since the last close."""
+    """How each member's records of one export have been arriving, since the last close."""
 
     heard_ms: Ints
     longest_pause_ms: Ints
@@ -41,8 +41,8 @@ class Meter:
         self._since_ms = since_ms
         self.oldest_ms = since_ms - since_ms % self._interval_ms  # the start of the next interval to close
         self._open: dict[int, Ledger] = {}
-        self._past: deque[dict[Scheme, Mask]] = deque([{}] * PAST_INTERVALS, PAST_INTERVALS)
-        self._pulses: dict[Scheme, Pulse] = {}
+        self._past: deque[dict[Export, Mask]] = deque([{}] * PAST_INTERVALS, PAST_INTERVALS)
+        self._pulses: dict[Export, Pulse] = {}
         self._late_octets = np.zeros(len(cuts.ends))
         self.unmapped = Unmapped()
 
@@ -75,13 +75,13 @@ class Meter:
                     columns = [None if column is None else column.take(which) for column in columns]
             if start not in self._open:
                 self._open[start] = Ledger(start, end, self._members, (cuts.rows + 1, cuts.columns))
-            self._open[start].add((flows.scheme, flows.ip_version), *columns)  # type: ignore[arg-type]
+            self._open[start].add((flows.export, flows.ip_version), *columns)  # type: ignore[arg-type]
 
     def _feel_pulse(self, placed: Placed, now_ms: int) -> None:
         flows = placed.flows
-        if flows.scheme not in self._pulses:
-            self._pulses[flows.scheme] = Pulse(*np.zeros((3, self._members), np.int64))
-        pulse, longest = self._pulses[flows.scheme], np.zeros(self._members, np.int64)
+        if flows.export not in self._pulses:
+            self._pulses[flows.export] = Pulse(*np.zeros((3, self._members), np.int64))
+        pulse, longest = self._pulses[flows.export], np.zeros(self._members, np.int64)
         np.maximum.at(longest, placed.member, flows.end_ms - flows.start_ms)
         heard, pause = longest > 0, now_ms - pulse.heard_ms
         usual = heard & (pause <= self._timeout_ms + ARRIVAL_JITTER_MS)
@@ -111,10 +111,10 @@ class Meter:
             pulse.longest_flow_ms //= 2
         return readings
 
-    def _readings(self, ledger: Ledger, active: dict[Scheme, Mask], lost: Floats, now_ms: int) -> Readings | None:
+    def _readings(self, ledger: Ledger, active: dict[Export, Mask], lost: Floats, now_ms: int) -> Readings | None:
         lost = lost[[member.exporter for member in self._cuts.members]]
-        ran = {scheme: self._ran(scheme, ticks, now_ms) for scheme, ticks in active.items()}
-        sound = {scheme: ran[scheme] & (lost <= MAX_LOSS * (scheme >= Scheme.PACKETS)) for scheme in ran}
+        ran = {export: self._ran(export, ticks, now_ms) for export, ticks in active.items()}
+        sound = {export: ran[export] & (lost <= MAX_LOSS * (export.scheme >= Scheme.PACKETS)) for export in ran}
         self._blame_members(active, ran, sound)
         cuts = self._cuts
         whole = cuts.all_members(np.any([np.zeros(self._members, bool), *sound.values()], axis=0)) & ~cuts.partial
@@ -125,14 +125,14 @@ class Meter:
         parts = [self._sum(ledger.start_ms // 1000, counted) for counted in counts if counted.whole.any()]
         return readings if parts and len(readings := Readings.join(parts)) else None
 
-    def _ran(self, scheme: Scheme, active: Mask, now_ms: int) -> Mask:
-        """Which members exported in a scheme throughout the interval, and long enough after to empty their caches."""
+    def _ran(self, export: Export, active: Mask, now_ms: int) -> Mask:
+        """Which members kept up an export throughout the interval, and long enough after to empty their caches."""
         idle = np.zeros_like(active)
         later = [self._open.get(self.oldest_ms + step * self._interval_ms) for step in range(2)]
-        after = [ledger.active().get(scheme, idle) if ledger else idle for ledger in later]
-        ticks = np.hstack([*(past.get(scheme, idle) for past in self._past), active, *after])
+        after = [ledger.active().get(export, idle) if ledger else idle for ledger in later]
+        ticks = np.hstack([*(past.get(export, idle) for past in self._past), active, *after])
         ran = np.array([ran_throughout(own) for own in ticks])
-        if pulse := self._pulses.get(scheme):
+        if pulse := self._pulses.get(export):
             silent = now_ms - pulse.heard_ms > 2 * pulse.longest_pause_ms + ARRIVAL_JITTER_MS
             flushed = pulse.heard_ms >= self.oldest_ms + np.minimum(pulse.longest_flow_ms, self._timeout_ms)
             ran &= ~silent | flushed | ~after[0][:, : TICKS // 2].any(axis=1)
@@ -145,7 +145,7 @@ class Meter:
         self._blame_cuts(Fault.UNMAPPED, unmapped)
         return readings
 
-    def _blame_members(self, active: dict[Scheme, Mask], ran: dict[Scheme, Mask], sound: dict[Scheme, Mask]) -> None:
+    def _blame_members(self, active: dict[Export, Mask], ran: dict[Export, Mask], sound: dict[Export, Mask]) -> None:
         for index, member in enumerate(self._cuts.members):
             if not any(ticks[index].any() for ticks in active.values()):
                 self._faults.count(Fault.SILENT, member.name)

@@ -264,7 +264,7 @@ WAITS = {
 @pytest.mark.parametrize("name", WAITS)
 def test_records_wait_for_what_they_need(rig, name, comes):
     waiting, needed = WAITS[name]
-    rig.export(flow(A, C, 995, (34, 4, 1)))
+    rig.send(100, whole(9, flow(A, C, 995, (34, 4, 1), *SPAN), time=NOW + 100))
     rig.send(100, waiting)
     if comes:
         rig.send(110, message(9, needed, time=NOW + 110))

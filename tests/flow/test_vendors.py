@@ -59,4 +59,4 @@ def test_a_rate_announced_with_no_flows_is_kept(shared):
     decoder = Decoder(None)
     assert list(decode_capture(shared / "flows/ipfix_juniper_mx240_options.pcap", decoder)) == []
     (exporter,) = decoder.exporters.values()
-    assert exporter.rates.rate_of(0, []) == 1000
+    assert exporter.rates[10].rate_of(0, []) == 1000

@@ -67,7 +67,8 @@ class Decoder:
     def leftovers(self) -> Iterator[Flows]:
         """The records that still wait for their sampling rate."""
         for exporter in self.exporters.values():
-            exporter.rates.promised = False
+            for rates in exporter.rates.values():
+                rates.promised = False
             yield from self._replay(exporter, set(), last_chance=True)
 
     def forget_held(self, before_ms: int) -> None:

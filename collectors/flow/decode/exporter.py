@@ -45,7 +45,7 @@ class Exporter:
     sampling_rate: float | None = None  # from the config
     templates: dict[tuple[Session, int], Template] = field(default_factory=dict)
     template_fields: int = 0
-    rates: Rates = field(default_factory=Rates)
+    rates: dict[int, Rates] = field(default_factory=lambda: {V9: Rates(), IPFIX: Rates()})  # by protocol
     boot_ms: dict[int, int] = field(default_factory=dict)  # by domain
     streams: dict[tuple[int, int, int], "Stream"] = field(default_factory=dict)
     held: deque[Held] = field(default_factory=deque)

@@ -31,7 +31,7 @@ def has_octets(table: Table) -> bool:
     return table.has(*OCTETS, *REVERSE_OCTETS, ie.FRAME_SECTION)
 
 
-def read_columns(table: Table, exporter: Ints, rate: Floats, start_ms: Ints, end_ms: Ints) -> Flows:
+def read_columns(table: Table, protocol: int, exporter: Ints, rate: Floats, start_ms: Ints, end_ms: Ints) -> Flows:
     """All of the records but their addresses, which `by_ip_version` adds."""
     octets, direction, status = table.floats(*OCTETS), table.unsigned(ie.DIRECTION), table.ints(ie.FORWARDING_STATUS)
     src = Side(asn=table.unsigned(ie.SRC_AS), interface=table.unsigned(ie.INGRESS_INTERFACE, ie.INGRESS_PHYSICAL))
@@ -56,6 +56,7 @@ def read_columns(table: Table, exporter: Ints, rate: Floats, start_ms: Ints, end
         reverse_packets=table.floats(*REVERSE_PACKETS),
         egress=None if direction is None else direction == 1,
         discarded=None if status is None else status >> 6 & 3 == DROPPED,
+        protocol=protocol,
     )
 
 

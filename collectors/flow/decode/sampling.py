@@ -11,7 +11,7 @@ from . import elements as ie
 from .templates import Table
 
 MAX_RATE = 2**32
-MAX_RATES = 16384  # for each exporter
+MAX_RATES = 16384  # for each exporter and protocol
 RATE_ELEMENTS = (
     *(ie.SAMPLING_INTERVAL, ie.SAMPLER_INTERVAL, ie.PACKET_INTERVAL, ie.PACKET_SPACE),
     *(ie.SAMPLING_POPULATION, ie.SAMPLING_PROBABILITY, ie.TIME_SPACE),
@@ -73,7 +73,7 @@ def is_sampler(scope: Scope) -> bool:
 
 @dataclass
 class Rates:
-    """What one exporter has announced."""
+    """What one exporter has announced in one protocol. Its other may be sampled at another rate."""
 
     known: dict[Scope, dict[int, float]] = field(default_factory=dict)  # then by domain
     count: int = 0

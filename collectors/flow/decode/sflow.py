@@ -8,7 +8,7 @@ import numpy as np
 from ..batch import Batch, Ints, Mask
 from ..faults import Fault
 from ..flows import Flows, Scheme, Side
-from .exporter import MAX_DOMAINS, Stream, remember
+from .exporter import MAX_DOMAINS, SFLOW, Stream, remember
 from .frames import ETHERNET, IPV4, IPV6, MPLS, Packets, flows_of_packets, read_headers
 
 FLOW_SAMPLE, EXPANDED_FLOW_SAMPLE = 1, 3
@@ -84,6 +84,7 @@ def decode_sflow(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
         end_ms=arrival_ms + 1,
         egress=on_port & (port != 0) & (port != ingress) & ((port == output) | (output_format > DISCARDED)),
         discarded=output_format == DISCARDED,
+        protocol=SFLOW,
     )
     if len((gateways := records.first(GATEWAY, 20)).parent):
         flows = _with_bgp(batch, gateways, flows)

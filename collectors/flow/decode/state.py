@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from .exporter import Exporter
 from .templates import Template
 
-FORMAT = 1
+FORMAT = 2
 MAX_AGE_S = 3600  # the longer the daemon was down, the likelier that an id now stands for another template
 
 
@@ -18,8 +18,13 @@ def dump_state(exporters: Iterable[Exporter], now: float) -> bytes:
                 (*session, template_id, layouts.setdefault(template, len(layouts)))
                 for (session, template_id), template in exporter.templates.items()
             ],
-            "rates": [(*scope, *item) for scope, rates in exporter.rates.known.items() for item in rates.items()],
-            "promised": exporter.rates.promised,
+            "rates": [
+                (version, *scope, *item)
+                for version, rates in exporter.rates.items()
+                for scope, by_domain in rates.known.items()
+                for item in by_domain.items()
+            ],
+            "promised": [version for version, rates in exporter.rates.items() if rates.promised],
         }
         for exporter in exporters
     }
@@ -36,6 +41,7 @@ def restore_state(exporters: Iterable[Exporter], saved: bytes, now: float) -> No
         if known := state["exporters"].get(exporter.name):
             for version, domain, port, template_id, layout in known["templates"]:
                 exporter.define(((version, domain, port), template_id), layouts[layout])
-            for element, value, domain, rate in known["rates"]:
-                exporter.rates.learn((element, value), domain, rate)
-            exporter.rates.promised = known["promised"]
+            for version, element, value, domain, rate in known["rates"]:
+                exporter.rates[version].learn((element, value), domain, rate)
+            for version in known["promised"]:
+                exporter.rates[version].promised = True

@@ -80,7 +80,8 @@ class TemplatedBatch:
                 if not template:
                     exporter.fault(Fault.MALFORMED)
                 elif old != template:
-                    exporter.rates.promised |= template.options and not template.places.keys().isdisjoint(RATE_ELEMENTS)
+                    announces = template.options and not template.places.keys().isdisjoint(RATE_ELEMENTS)
+                    exporter.rates[self.version].promised |= announces
                     self.learned.add(exporter)
         yield from self._apply_options(sets[done:])
 
@@ -113,22 +114,22 @@ class TemplatedBatch:
             exporter, domain = stream.exporter, stream.session[1]
             count, rates, boot_ms = _options(template, self.batch.octets(sets.start[index], sets.stop[index]))
             self.options_records[sets.datagram[index]] += count
-            changes = any(exporter.rates.get(scope, domain) not in (None, rate) for scope, rate in rates)
+            changes = any(exporter.rates[self.version].get(scope, domain) not in (None, rate) for scope, rate in rates)
             if changes and self._may_change(exporter):
                 yield from self._read(sets[done:index], templates, number[done:index])
                 done = index
             for scope, rate in rates:
-                if exporter.rates.get(scope, domain) != rate:
+                if exporter.rates[self.version].get(scope, domain) != rate:
                     self._learn(exporter, scope, domain, rate)
             if boot_ms:
                 remember(exporter.boot_ms, domain, boot_ms, MAX_DOMAINS)
         yield from self._read(sets[done:], templates, number[done:])
 
     def _learn(self, exporter: Exporter, scope: tuple[int, int], domain: int, rate: float) -> None:
-        if not exporter.rates.learn(scope, domain, rate):
+        if not exporter.rates[self.version].learn(scope, domain, rate):
             exporter.fault(Fault.OVER_LIMIT)
-        if exporter.rates.assumed_one and rate > 1:  # what was counted so far is too low
-            exporter.rates.assumed_one = False
+        if exporter.rates[self.version].assumed_one and rate > 1:  # what was counted so far is too low
+            exporter.rates[self.version].assumed_one = False
             exporter.upsets += 1
         self.learned.add(exporter)
 
@@ -169,7 +170,8 @@ class TemplatedBatch:
             if not len(table):
                 return
         exporter = np.array([stream.exporter.index for stream in self.streams])[sets.key >> 16]
-        flows = read_columns(table, np.repeat(exporter, counts), rate, *spans(table, self._clocks(sets), counts))
+        times = spans(table, self._clocks(sets), counts)
+        flows = read_columns(table, self.version, np.repeat(exporter, counts), rate, *times)
         yield from by_ip_version(table, self.totals.deltas(table, flows) if self.totals else flows)
 
     def _ignore(self, sets: Sets, counts: Ints, fault: Fault) -> None:
@@ -198,7 +200,9 @@ class TemplatedBatch:
     def _rates(self, table: Table, sets: Sets, counts: Ints) -> Floats:
         """For each record: the config's rate, else its own, else the one announced for it."""
         elements = [ie.SELECTOR_ID, ie.SAMPLER_ID]
-        elements += [ie.INGRESS_INTERFACE] * any(stream.exporter.rates.by_interface for stream in self.streams)
+        elements += [ie.INGRESS_INTERFACE] * any(
+            stream.exporter.rates[self.version].by_interface for stream in self.streams
+        )
         ids = {element: column for element in elements if (column := table.ints(element)) is not None}
         stated = stated_rates(table)
         if not ids and stated is None:
@@ -219,7 +223,7 @@ class TemplatedBatch:
         stream, template_id = self._source(key)
         if stream.exporter.sampling_rate or has_own:
             return stream.exporter.sampling_rate or 0.0
-        return stream.exporter.rates.rate_of(stream.session[1], [*scopes, (ie.TEMPLATE_ID, template_id)])
+        return stream.exporter.rates[self.version].rate_of(stream.session[1], [*scopes, (ie.TEMPLATE_ID, template_id)])
 
 
 @lru_cache(maxsize=64)

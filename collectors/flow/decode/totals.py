@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..batch import Ints
 from ..flows import Flows
 from . import elements as ie
 from .records import ADDRESSES
@@ -37,9 +36,9 @@ class Starts:
             return flows
         keeps = np.isin(flows.exporter, list(self._keepers))
         if len(overdue := np.flatnonzero((duration_ms > self._overdue_ms) & ~keeps)):
-            exporters = flows.exporter[overdue]
-            keys = _keys(Table(table.template, table.rows[overdue]), exporters, (*CONNECTION, *BEGINNING))
-            for record in zip(keys, exporters.tolist(), flows.end_ms[overdue].tolist(), strict=True):
+            late = flows.take(overdue)
+            keys = _keys(Table(table.template, table.rows[overdue]), late, (*CONNECTION, *BEGINNING))
+            for record in zip(keys, late.exporter.tolist(), late.end_ms.tolist(), strict=True):
                 self._watch(*record)
         return replace(flows, start_ms=flows.start_ms + keeps * np.maximum(duration_ms - self._timeout_ms, 0))
 
@@ -67,7 +66,7 @@ class Totals:
         ended = np.zeros(len(flows), bool) if events is None else events == DELETED
         reverse = np.zeros(len(flows)) if flows.reverse_octets is None else flows.reverse_octets
         columns = (flows.octets, reverse, flows.start_ms, flows.end_ms, ended)
-        keys = _keys(table, flows.exporter, CONNECTION if table.has(ie.FLOW_ID) else (*CONNECTION, *BEGINNING))
+        keys = _keys(table, flows, CONNECTION if table.has(ie.FLOW_ID) else (*CONNECTION, *BEGINNING))
         rows = zip(keys, *(column.tolist() for column in columns), strict=True)
         octets, back, start_ms = np.array([self._add(running, *row) for row in rows]).T
         return replace(
@@ -94,7 +93,8 @@ class Totals:
         return octets, back, min(until_ms, end_ms - 1)
 
 
-def _keys(table: Table, exporter: Ints, elements: tuple[int, ...]) -> list[bytes]:
+def _keys(table: Table, flows: Flows, elements: tuple[int, ...]) -> list[bytes]:
     parts = [part for element in elements if (part := table.raw(element, widths=range(1, 17))) is not None]
-    keys = np.hstack([exporter.astype(np.uint32)[:, None].view(np.uint8), *parts])
+    sender = flows.exporter << 8 | flows.protocol
+    keys = np.hstack([sender.astype(np.uint32)[:, None].view(np.uint8), *parts])
     return list(np.ascontiguousarray(keys).view(f"V{keys.shape[1]}")[:, 0].tolist())

@@ -7,7 +7,7 @@ import numpy as np
 from ..batch import Batch
 from ..flows import Flows
 from . import elements as ie
-from .exporter import Stream
+from .exporter import V5, Stream
 from .records import by_ip_version, read_columns
 from .templates import Template
 from .times import Clocks, spans
@@ -38,4 +38,4 @@ def decode_v5(batch: Batch, streams: Sequence[Stream]) -> Iterator[Flows]:
     rate = np.where(override > 0, override, np.maximum(batch.u16(at + 22) & 0x3FFF, 1))  # the top bits are its mode
     exporter = np.array([stream.exporter.index for stream in streams])[batch.source]
     times = spans(table, Clocks(export_ms, batch.arrival_ms, batch.u32(at + 4)), counts)
-    return by_ip_version(table, read_columns(table, np.repeat(exporter, counts), np.repeat(rate, counts), *times))
+    return by_ip_version(table, read_columns(table, V5, np.repeat(exporter, counts), np.repeat(rate, counts), *times))
