@@ -62,6 +62,9 @@ RECORDS = {
         [whole(10, [(170, 16, S6), (29, 1, 48), (169, 16, "::"), (30, 1, 0), (1, 4, 1000)])],
         [(f"{S6}/48", "::/0", 1000, 0)],
     ),
+    "AS numbers alone": ([whole(9, [(16, 2, 1), (17, 4, 2), (1, 4, 1000)])], [("", "", 1000, 0)]),
+    "a next hop alone": ([whole(9, [(18, 4, D), (1, 4, 1000)])], [("", "", 1000, 0)]),
+    "an IPv6 next hop alone": ([whole(10, [(63, 16, D6), (1, 4, 1000)])], [("", "", 1000, 0)]),
     "one template id in two domains": (
         [message(9, template(9, flow())), whole(9, REVERSED, domain=1), message(9, data(flow()), sequence=1)],
         [PLAIN, PLAIN],
@@ -113,7 +116,6 @@ BEYOND_TSHARK = {
         [whole(9, flow("10.1.0.0", D, 1000, (9, 1, 16), (13, 1, 16), (7, 2, 1)))],
         [("10.1.0.0", D, 1000, 0)],
     ),
-    "AS numbers alone": ([whole(9, [(16, 2, 1), (17, 4, 2), (1, 4, 1000)])], [("", "", 1000, 0)]),
     "no ends at all": ([whole(9, [(10, 2, 1), (1, 4, 1000)])], []),
     "a frame in IPFIX": ([whole(10, [(312, 2, 1014), (315, VARIABLE, ethernet(PACKET))])], [PLAIN]),
     "sFlow, the agent's summary": ([sflow(sample(SUMMARY))], [PLAIN]),
@@ -144,6 +146,18 @@ RATES = {
         [message(9, options(9, [(34, 4, 10)], id=301)), *announcing(9, [SAMPLER, (50, 4, 30)], SAMPLER)],
         ["30"],
     ),
+    "by the first of two samplers": (
+        [message(9, options(9, [SAMPLER, (50, 4, 30)])), *announcing(9, [(48, 1, 8), (50, 4, 9)], SAMPLER)],
+        ["30"],
+    ),
+    "by the first of two selectors": (
+        [
+            message(10, options(10, [(305, 4, 1), (306, 4, 99)], [SELECTOR])),
+            *announcing(10, [(305, 4, 1), (306, 4, 9)], SELECTOR, scope=[(302, 4, 8)]),
+        ],
+        ["100"],
+    ),
+    "interval and space, in the record": ([whole(10, flow(S, D, 1, (305, 4, 1), (306, 4, 63)))], ["64"]),
     "interval and space": (announcing(10, [(305, 4, 2), (306, 4, 5)], SELECTOR, scope=[SELECTOR]), ["3.5"]),
     "size and population": (
         announcing(10, [(305, 4, 1), (309, 4, 1), (310, 4, 256)], SELECTOR, scope=[SELECTOR]),
@@ -172,6 +186,13 @@ RATES = {
     "a sampler whose rate never comes": ([whole(9, flow(S, D, 1, SAMPLER))], [""]),
     "another sampler's rate": (announcing(9, [(48, 1, 8), (50, 4, 30)], SAMPLER), [""]),
     "sampler zero": ([whole(9, flow(S, D, 1, (48, 1, 0)))], ["1"]),
+    "a sampling algorithm, and no rate yet": ([whole(9, flow(S, D, 1, (35, 1, 2)))], [""]),
+    "a sampler's mode, and no rate yet": ([whole(9, flow(S, D, 1, (48, 1, 0), (49, 1, 1)))], [""]),
+    "a selector's algorithm, and no rate yet": ([whole(10, flow(S, D, 1, (304, 2, 3)))], [""]),
+    "a selector's algorithm, and its rate": (announcing(10, [(34, 4, 10)], (304, 2, 1)), ["10"]),
+    "algorithm zero": ([whole(9, flow(S, D, 1, (35, 1, 0)))], ["1"]),
+    "an algorithm beside a rate of zero": ([whole(9, flow(S, D, 1, (34, 4, 0), (35, 1, 1)))], ["1"]),
+    "a filter is no sampler": ([whole(10, flow(S, D, 1, (304, 2, 5)))], ["1"]),
     "only a template for options": (
         [whole(10, flow(), before=options_template(10, [(149, 4, 0)], [(34, 4, 0)]))],
         ["1"],

@@ -253,6 +253,10 @@ WAITS = {
         whole(9, flow(A, C, 1, (48, 1, 1), *SPAN), time=NOW + 100),
         options(9, [(48, 1, 1), (50, 4, 5)]),
     ),
+    "algorithm's rate": (
+        whole(9, flow(A, C, 1, (35, 1, 2), *SPAN), time=NOW + 100),
+        options(9, [(34, 4, 5)]),
+    ),
     "promised rate": (
         whole(9, flow(A, C, 1, *SPAN), time=NOW + 100, before=options_template(9, [(1, 4, 0)], [(34, 4, 0)])),
         options(9, [(34, 4, 5)]),

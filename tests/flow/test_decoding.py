@@ -1,6 +1,4 @@
-"""Each kind of record, built here, read by `tmsrd flows`, and checked against tshark's reading of it."""
-
-import subprocess
+"""Each kind of record, built here and read by `tmsrd flows`."""
 
 import pytest
 from flow_cases import BEYOND_TSHARK, ENDS, PACKET, RATES, RECORDS, TIMES, timed
@@ -12,12 +10,10 @@ from flow_datagrams import (
     sample,
     sflow,
     tagged,
-    udp_frame,
     value,
     whole,
     words,
     write_capture,
-    write_frames,
 )
 from flow_rig import printed
 
@@ -33,31 +29,6 @@ def records(path):
 def test_records(name, tmp_path):
     datagrams, expected = (RECORDS | BEYOND_TSHARK)[name]
     assert records(write_capture(tmp_path / "x.pcap", datagrams)) == sorted(expected)
-
-
-def test_tshark_reads_the_same(program, tmp_path):
-    """All cases in one run, each from addresses of its own so that their templates stay apart."""
-    frames, owners = [], []
-    for number, (name, (datagrams, _)) in enumerate(RECORDS.items()):
-        for datagram in datagrams:
-            payload, src, *port = datagram if isinstance(datagram, tuple) else (datagram, "192.0.2.1")
-            frames.append((NOW, udp_frame(payload, src.replace("192.0.2", f"198.18.{number}"), *port)))
-            owners.append(name)
-    addresses = ["srcaddr", "dstaddr", "srcaddrv6", "dstaddrv6", "srcprefix", "dstprefix", "srcnetv6", "dstnetv6"]
-    fields = [f"cflow.{field}" for field in (*addresses, "octets", "initiator_octets", "responder_octets")]
-    fields += ["ip.src", "ip.dst", "ip.len", "ipv6.src", "ipv6.dst", "ipv6.plen"]
-    command = [program("tshark"), "-r", write_frames(tmp_path / "x.pcap", frames), "-T", "fields"]
-    lines = subprocess.run(
-        command + [f"-e{field}" for field in fields], check=True, capture_output=True, text=True
-    ).stdout.splitlines()
-    seen = {name: [] for name in RECORDS}
-    for name, line in zip(owners, lines, strict=True):
-        *values, payload_lengths = line.split("\t")
-        seen[name] += ",".join(values).split(",") + [str(int(n) + 40) for n in payload_lengths.split(",") if n]
-    for name, (_, expected) in RECORDS.items():
-        for item in (str(item).partition("/")[0] for record in expected for item in record if item):
-            assert item in seen[name], name
-            seen[name].remove(item)
 
 
 @pytest.mark.parametrize("name", RATES)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..batch import Floats
+from ..batch import Floats, Mask
 from . import elements as ie
 from .templates import Table
 
@@ -16,6 +16,7 @@ RATE_ELEMENTS = (
     *(ie.SAMPLING_INTERVAL, ie.SAMPLER_INTERVAL, ie.PACKET_INTERVAL, ie.PACKET_SPACE),
     *(ie.SAMPLING_POPULATION, ie.SAMPLING_PROBABILITY, ie.TIME_SPACE),
 )
+LAST_SAMPLING_ALGORITHM = 4  # zero is none, and those above are filters (RFC 5477, section 8.2.1)
 # What an announcement may be limited to, the narrowest first.
 SCOPES = (ie.SELECTOR_ID, ie.SAMPLER_ID, ie.INGRESS_INTERFACE, ie.TEMPLATE_ID)
 Scope = tuple[int, int]  # one of SCOPES, and its value
@@ -50,6 +51,14 @@ def _ways(table: Table) -> Iterator[Floats]:
         yield 1 / raw.view(f">f{raw.shape[1]}")[:, 0].astype(np.float64)
     if not table.has(ie.PACKET_SPACE, ie.SAMPLING_POPULATION):  # alone, it can only mean 1 in N
         yield column(ie.PACKET_INTERVAL)
+
+
+def said_to_be_sampled(table: Table) -> Mask | None:
+    """Which records name a way of sampling. Those with a field for the rate are judged by that field alone."""
+    algorithm = table.ints(ie.SELECTOR_ALGORITHM, ie.SAMPLING_ALGORITHM, ie.SAMPLER_MODE)
+    if algorithm is None or table.has(*RATE_ELEMENTS):
+        return None
+    return (algorithm > 0) & (algorithm <= LAST_SAMPLING_ALGORITHM)
 
 
 def announcements(table: Table) -> Iterator[tuple[Scope, float]]:
@@ -94,7 +103,7 @@ class Rates:
             self.count -= 1
         return room
 
-    def rate_of(self, domain: int, scopes: list[Scope]) -> float:
+    def rate_of(self, domain: int, scopes: list[Scope], sampled: bool = False) -> float:
         """The rate of records that lie in `scopes`, narrowest first. NaN if it cannot be known yet."""
         samplers = [scope for scope in scopes if is_sampler(scope)]
         named = [scope for scope in samplers if scope[1]]
@@ -108,7 +117,7 @@ class Rates:
             tables = [by_domain for scope, by_domain in self.known.items() if is_sampler(scope)]
             own = {by_domain[domain] for by_domain in tables if domain in by_domain}
             return _agreed(own or {rate for by_domain in tables for rate in by_domain.values()})
-        if self.promised and not samplers:
+        if sampled or (self.promised and not samplers):
             return math.nan
         self.assumed_one |= not self.known
         return 1.0  # also where the sampler's id is zero, which stands for none

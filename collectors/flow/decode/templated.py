@@ -13,7 +13,7 @@ from ..flows import Flows
 from . import elements as ie
 from .exporter import IPFIX, MAX_DOMAINS, V9, Exporter, Stream, remember
 from .records import OCTETS, PACKETS, by_ip_version, has_ends, has_octets, read_columns
-from .sampling import RATE_ELEMENTS, announcements, stated_rates
+from .sampling import RATE_ELEMENTS, announcements, said_to_be_sampled, stated_rates
 from .sets import HEADER_OCTETS, Sets, find_sets
 from .templates import (
     FIRST_DATA_SET,
@@ -204,26 +204,28 @@ class TemplatedBatch:
             stream.exporter.rates[self.version].by_interface for stream in self.streams
         )
         ids = {element: column for element in elements if (column := table.ints(element)) is not None}
-        stated = stated_rates(table)
-        if not ids and stated is None:
+        stated, sampled = stated_rates(table), said_to_be_sampled(table)
+        if not ids and stated is None and sampled is None:
             distinct, index = np.unique(sets.key[counts > 0], return_inverse=True)
-            by_key = np.array([self._rate(key, False, []) for key in distinct.tolist()])
+            by_key = np.array([self._rate(key, False, False, []) for key in distinct.tolist()])
             return np.repeat(by_key[index], counts[counts > 0])
         has_own = np.zeros(len(table), bool) if stated is None else ~np.isnan(stated)
-        columns = np.stack([np.repeat(sets.key, counts), has_own, *ids.values()])
+        sampled = np.zeros(len(table), bool) if sampled is None else sampled
+        columns = np.stack([np.repeat(sets.key, counts), has_own, sampled, *ids.values()])
         first = np.flatnonzero(np.append(True, (columns[:, 1:] != columns[:, :-1]).any(axis=0)))
         runs, sizes = columns[:, first].tolist(), np.diff(first, append=len(table))  # of like records
         keys = list(zip(*runs, strict=True))
-        found = {run: self._rate(run[0], run[1], list(zip(ids, run[2:], strict=True))) for run in set(keys)}
+        found = {run: self._rate(run[0], run[1], run[2], list(zip(ids, run[3:], strict=True))) for run in set(keys)}
         rates = np.repeat([found[run] for run in keys], sizes)
         return rates if stated is None else np.where(rates == 0, stated, rates)
 
-    def _rate(self, key: int, has_own: bool, scopes: list[tuple[int, int]]) -> float:
+    def _rate(self, key: int, has_own: bool, sampled: bool, scopes: list[tuple[int, int]]) -> float:
         """The rate of some records, or zero if it is the one that they state themselves."""
         stream, template_id = self._source(key)
         if stream.exporter.sampling_rate or has_own:
             return stream.exporter.sampling_rate or 0.0
-        return stream.exporter.rates[self.version].rate_of(stream.session[1], [*scopes, (ie.TEMPLATE_ID, template_id)])
+        rates = stream.exporter.rates[self.version]
+        return rates.rate_of(stream.session[1], [*scopes, (ie.TEMPLATE_ID, template_id)], sampled)
 
 
 @lru_cache(maxsize=64)
