@@ -8,7 +8,7 @@ import numpy as np
 from .batch import Floats, Mask
 from .cuts import Cuts
 from .flows import Export, Scheme
-from .ledger import Ledger
+from .ledger import Layer, Ledger
 
 MAX_SHORTFALL, STANDARD_ERRORS = 0.05, 4
 
@@ -93,5 +93,19 @@ def _count(cuts: Cuts, ledger: Ledger, sound: dict[Export, Mask], whole: Mask, c
             octets += layer.octets[:-1] * rows
             if layer.variance is not None:
                 variance = layer.variance[:-1] * rows + (0 if variance is None else variance)
-        whole = whole & chosen
+        whole = whole & chosen & ~_leaves_out_traffic(cuts, layers, counts_in)
     return Counted(octets, variance, whole)
+
+
+def _leaves_out_traffic(cuts: Cuts, layers: dict[Export, Layer], counts_in: dict[Export, Mask]) -> Mask:
+    """The cuts in which a protocol that is not counted has traffic, cell by cell, that the counted ones lack."""
+    found = np.zeros(len(cuts.ends), bool)
+    for export, layer in layers.items():
+        alike = [other for other in layers if other.scheme == export.scheme]
+        passed_over = np.any([counts_in[other] for other in alike], axis=0) & ~counts_in[export]
+        if passed_over.any():
+            counted = np.sum([layers[o].octets[:-1] * counts_in[o][cuts.cut_of_row, None] for o in alike], axis=0)
+            error = np.sqrt(sum(own[:-1] for other in alike if (own := layers[other].variance) is not None))
+            excess = np.maximum(layer.octets[:-1] - counted - STANDARD_ERRORS * error, 0)
+            found |= passed_over & (_by_cut(cuts, excess) > MAX_SHORTFALL * _by_cut(cuts, counted))
+    return found

@@ -2,7 +2,7 @@
 
 import pytest
 from flow_datagrams import NOW, ethernet, flow, ip_packet, options, raw_header, sample, sflow, v5, whole
-from flow_rig import ONE, TWO, A, C, Rig
+from flow_rig import ONE, TWO, A, C, D, Rig
 
 AT_A = {"covers": "a"}
 A6, C6 = "2001:db8:a::1", "2001:db8:c::1"
@@ -41,6 +41,11 @@ CASES = {
     "the new one stops": ([each_second(9), each_second(10, until=50)], ONCE),
     "the old one is on fewer ports": ([each_second(9, 30), each_second(10)], ONCE),
     "the new one is on fewer ports": ([each_second(9), each_second(10, 30)], ONCE),
+    "each has traffic that the other lacks": ([each_second(9), each_second(10, 300, A, D)], {}),
+    "they differ by sampling alone": (
+        [each_second(9, 10, rate=10), each_second(9, 1, A, D), each_second(10, 100), each_second(10, 9, A, D)],
+        {"a>c": 10_000, "a>d": 900},
+    ),
     "IPv4 in one and IPv6 in the other": ([each_second(5), each_second(10, 100, A6, C6)], TWICE),
     "IPv4 in both and IPv6 in one": ([each_second(5), each_second(10), each_second(10, 100, A6, C6)], TWICE),
     "the one with IPv4 stops": ([each_second(5, until=50), each_second(10, 100, A6, C6)], {}),

@@ -1,5 +1,6 @@
 """The collector on real sockets, and the daemon with softflowd as its exporter."""
 
+import select
 import socket
 import subprocess
 import threading
@@ -104,16 +105,22 @@ def test_a_template_from_before_a_restart_is_used(tmp_path, port):
 
 
 def test_softflowd_exports_known_traffic_to_the_daemon(tmp_path, program, port):
-    """Each flow is 61 packets over six seconds, of which the interval under test is the middle two."""
-    exporters = [{"address": "127.0.0.1", "covers": "a"}, {"address": "::1", "covers": "b"}]
+    """Each flow is 61 packets over six seconds, of which the interval under test is the middle two.
+
+    Each run is a router of its own. softflowd cannot choose its source address, so two runs are relayed.
+    """
+    exporters = [{"address": f"127.0.0.{host}", "covers": "a"} for host in (1, 2, 3)]
+    exporters.append({"address": "::1", "covers": "b"})
+    relays = [sender("127.0.0.2"), sender("127.0.0.3")]
+    via = [":".join(map(str, relay.getsockname())) for relay in relays]
     section = {"listen": [f"127.0.0.1:{port}", f"[::1]:{port}"], "active_timeout": 14, "exporters": exporters}
     path = write_config(tmp_path, {"flow": section}, interval=2)
     path.write_text(path.read_text() + "estimator: {use: gravity}\n")
     config = load_config(path)
     runs = [
-        (["-v5", f"-n127.0.0.1:{port}"], [(A, B, 300)]),
+        (["-v5", f"-n{via[0]}"], [(A, B, 300)]),
         (["-v9", f"-n127.0.0.1:{port}"], [(A, D, 600), ("2001:db8:a::1", "2001:db8:c::1", 900)]),
-        (["-v10", f"-n127.0.0.1:{port}"], [(A, E, 1200)]),
+        (["-v10", f"-n{via[1]}"], [(A, E, 1200)]),
         (["-v10", "-b", "-Amilli", f"-n[::1]:{port}"], [(B, C, 150), (C, B, 1500)]),
     ]
 
@@ -121,7 +128,7 @@ def test_softflowd_exports_known_traffic_to_the_daemon(tmp_path, program, port):
         with Store(config.state_dir, config.site, read_only=True) as store:
             return store.readings(start) if start in store.starts(start, start + 1) else None
 
-    with running_daemon(path) as daemon:
+    with running_daemon(path) as daemon, relays[0], relays[1]:
         wait_until(lambda: "ready" in daemon.log.read_text())
         start = int(time.time()) // 2 * 2 + 2
         time.sleep(start + 8 - time.time())  # any sooner, and flows as long as these might still be in its cache
@@ -134,6 +141,9 @@ def test_softflowd_exports_known_traffic_to_the_daemon(tmp_path, program, port):
             capture = write_frames(tmp_path / "traffic.pcap", frames)
             command = [program("softflowd"), "-d", "-6", "-r", capture.name, "-c", "none", "-p", "pid", *arguments]
             subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=60)
+        for relay in relays:
+            while select.select([relay], [], [], 0.2)[0]:
+                relay.sendto(relay.recv(65535), ("127.0.0.1", port))
         wait_until(stored)
     octets = {
         name: size * 61 / 3 for name, size in {"a>b": 300, "a>d": 600, "a>c": 900, "a>e": 1200, "b>c": 150}.items()
