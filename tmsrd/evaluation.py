@@ -42,11 +42,16 @@ class Backtest:
     ) -> None:
         self._intervals, self._site = intervals, site
         network = site.network
-        totals, found = {}, set()
+        totals, whole, found = {}, set(), set()
         for readings in intervals:
             found |= inputs_of(readings, network)
             if (pairs := readings.is_pair(network)).any():
                 totals[readings.start] = readings.rows["bps"][pairs].mean()
+                if pairs.sum() >= network.possible.sum():
+                    whole.add(readings.start)
+        self.samples_are_whole = len(whole) >= MIN_SAMPLES
+        if self.samples_are_whole:  # a few pairs that are measured all the time must not stand for the matrix
+            totals = {start: total for start, total in totals.items() if start in whole}
         self._samples = np.array(list(totals))
         if len(totals) < MIN_SAMPLES:
             raise TmsrdError(
@@ -55,13 +60,13 @@ class Backtest:
             )
         if inputs and "links" in inputs and not network.links:
             raise TmsrdError("link loads need the network's `links` in the config.")
-        self.spacing_s = int(np.median(np.diff(self._samples)))
-        if not sample_every_s and self.spacing_s == site.interval_s:
+        self._spacing_s = int(np.median(np.diff(self._samples)))
+        if not sample_every_s and self._spacing_s == site.interval_s:
             sample_every_s = site.interval_s * int(np.clip(len(totals) // 8, 1, DENSE_SPACING))
         self._found = found
         chosen = inputs or found or ("groups", "totals")
         self.scenario = Scenario(
-            tuple(kind for kind in INPUTS if kind in chosen), max(self.spacing_s, sample_every_s or 0)
+            tuple(kind for kind in INPUTS if kind in chosen), max(self._spacing_s, sample_every_s or 0)
         )
         self._since = self._learnt(self.scenario)[-MAX_LEARNT:][0]
         levels = np.array(list(totals.values()))
@@ -70,16 +75,30 @@ class Backtest:
         if not len(self.scored):
             raise TmsrdError("the latest fine samples carry no traffic, so there is nothing to score.")
 
-    def alternatives(self) -> dict[str, Scenario]:
+    def compare(
+        self, settings: EstimatorSection, model: Model | None, progress: Progress
+    ) -> tuple[dict[str, Metrics], dict[str, Metrics]]:
+        """Each estimator's results as things are, and those of `auto` after each change to what is measured."""
+
+        def run(task: str, use: str, scenario: Scenario) -> Metrics:
+            return self._run(settings.model_copy(update={"use": use}), model, scenario, f"Scoring: {task}", progress)
+
+        trained = ["edtmsr"] if model and "edtmsr" in model.weights else []
+        return (
+            {name: run(name, name, self.scenario) for name in ("auto", "edtmsr-plus", *trained, "shares", "gravity")},
+            {change: run(change, "auto", scenario) for change, scenario in self._alternatives().items()},
+        )
+
+    def _alternatives(self) -> dict[str, Scenario]:
         """The changes to what is measured that this history can speak to."""
         now, network = self.scenario, self._site.network
         possible = {"groups": len(network.groups) < len(network.nodes), "totals": True, "links": bool(network.links)}
         changes = {
             f"add {INPUTS[kind]}": replace(now, inputs=(*now.inputs, kind))
             for kind in INPUTS
-            if possible[kind] and kind not in now.inputs
+            if self.samples_are_whole and possible[kind] and kind not in now.inputs
         }
-        if now.sample_every_s >= 2 * self.spacing_s:
+        if now.sample_every_s >= 2 * self._spacing_s:
             changes["sample twice as often"] = replace(now, sample_every_s=now.sample_every_s // 2)
         return changes | {"sample half as often": replace(now, sample_every_s=2 * now.sample_every_s)}
 
@@ -91,10 +110,10 @@ class Backtest:
         # At random, because an even stride could fall in step with the samples that are learnt.
         return np.sort(np.random.default_rng(0).permutation(scored)[:MAX_SCORED])
 
-    def run(
+    def _run(
         self, settings: EstimatorSection, model: Model | None, scenario: Scenario, task: str, progress: Progress
-    ) -> Metrics | None:
-        """The mean over the scored samples, or None if none had any of the scenario's sums."""
+    ) -> Metrics:
+        """The mean over the scored samples."""
         network, pipeline = self._site.network, Pipeline(self._site, settings, model)
         learnt, scored = set(self._learnt(scenario).tolist()), self.scored_for(model)
         attendance, added = Attendance(network, self._site.interval_s), set(scenario.inputs) - self._found
@@ -112,10 +131,12 @@ class Backtest:
                 results += [measure(estimate, truth) for estimate in pipeline.estimate([sums])]
                 progress(task, int(np.searchsorted(scored, readings.start)) + 1, len(scored))
             context.append(Readings.join([sums, pairs]) if readings.start in learnt else sums)
-        return mean_of(results) if results else None
+        if not results:
+            raise TmsrdError("no scored sample has those sums, or enough pairs to give them. Try other --inputs.")
+        return mean_of(results)
 
     def _learnt(self, scenario: Scenario) -> np.ndarray:
-        if scenario.sample_every_s <= self.spacing_s:
+        if scenario.sample_every_s <= self._spacing_s:
             return self._samples
         _, first = np.unique((self._samples - self._samples[0]) // scenario.sample_every_s, return_index=True)
         return self._samples[first]

@@ -53,6 +53,18 @@ def test_evaluate_ranks_the_estimators_and_says_what_more_measuring_gains(tmsrd)
     assert first_figure(result.output, "sample twice as often") < first_figure(result.output, "sample half as often")
 
 
+def test_evaluate_adds_no_sums_that_partial_samples_cannot_give(tmsrd, tmp_path):
+    rows = [f"{START + t * STEP},{node},*,{TM[t, i].sum()}" for t in range(20) for i, node in enumerate(NETWORK.nodes)]
+    rows += [
+        f"{START + t * STEP},n1,{node},{TM[t, 0, i]}" for t in range(0, 20, 2) for i, node in enumerate(NETWORK.nodes)
+    ]
+    (tmp_path / "one-row.csv").write_text("\n".join(["time,src,dst,bps", *rows]))
+    output = tmsrd("evaluate one-row.csv").output
+    assert first_figure(output, "shares") < first_figure(output, "gravity")
+    assert "The samples lack some pairs" in output
+    assert "add link loads" not in output
+
+
 REFUSALS = {
     "train on too little": ("train short.npz -o m", "auto", 1, "at least 12 fine samples"),
     "train what has no weights": ("train series.npz -o m", "shares", 1, "shares has no weights"),

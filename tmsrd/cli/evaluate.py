@@ -14,7 +14,7 @@ from tmsrd.cli.options import PATH, config_option, inputs_argument
 from tmsrd.cli.progress import progress_bars
 from tmsrd.config import load_config
 from tmsrd.config.fields import Period
-from tmsrd.errors import TmsrdError, suggest
+from tmsrd.errors import suggest
 from tmsrd.files import read_inputs
 from tmsrd.files.times import format_time
 from tmsrd.withholding import INPUTS
@@ -68,30 +68,10 @@ def command(
         from tmsrd.training import train
 
         backtest = Backtest(history, config.site, sums, sample_every)
+        model = load_model(model_file) if model_file and not training else None
         if training:
             model = train(history.before(int(backtest.scored[0])), config.site, config.estimator, progress=progress)
-        else:
-            model = load_model(model_file) if model_file else None  # type: ignore[assignment]
-        names = [
-            "auto",
-            "edtmsr-plus",
-            *(["edtmsr"] if model and "edtmsr" in model.weights else []),
-            "shares",
-            "gravity",
-        ]
-
-        def run(task: str, use: str, scenario: object) -> "Metrics":
-            settings = config.estimator.model_copy(update={"use": use})
-            if result := backtest.run(settings, model, scenario, f"Scoring: {task}", progress):  # type: ignore[arg-type]
-                return result
-            raise TmsrdError(
-                "no scored sample has those sums, or covers enough pairs to give them. Try other --inputs."
-            )
-
-        results = {name: run(name, name, backtest.scenario) for name in names}
-        gains = {}
-        for change, scenario in backtest.alternatives().items():
-            gains[change] = run(change, "auto", scenario)
+        results, gains = backtest.compare(config.estimator, model, progress)
 
     scored, scenario, console = backtest.scored_for(model), backtest.scenario, Console(highlight=False)
     console.print(
@@ -103,7 +83,10 @@ def command(
     if "edtmsr" not in results:
         console.print("edtmsr is left out: it needs --model, or --train on at least 1,000 samples.")
     console.print(_gain_table(gains, results["auto"].nmae))
-    console.print("Added sums are worked out exactly from the samples, so real counters gain less.")
+    if backtest.samples_are_whole:
+        console.print("Added sums are worked out exactly from the samples, so real counters gain less.")
+    else:
+        console.print("The samples lack some pairs. Only the others are scored, and no sums can be added.")
 
 
 def _table(first: str, *figures: str) -> Table:
