@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from .exporter import Exporter
 from .templates import Template
 
-FORMAT = 2
+FORMAT = 1
 MAX_AGE_S = 3600  # the longer the daemon was down, the likelier that an id now stands for another template
 
 
