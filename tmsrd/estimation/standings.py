@@ -17,6 +17,7 @@ from tmsrd.estimation.trials import Examiner
 
 MARGIN = 0.03  # by which a challenger must win, so that the leader doesn't flap
 EARLY_MARGIN = 0.3  # added for one sample, and shrinking with more
+UNCALIBRATED = 1.35  # widens the bands until samples calibrate them: real traffic surprises more than simulated
 STRETCH = 4  # a pair's record holds until its last sample is this many times older than when it was scored
 MAX_LAPSED = 0.25  # of the traffic, in pairs whose record no longer holds, before the whole record is void
 
@@ -98,7 +99,7 @@ class Standings:
             error=self._error(name, memory.sampled),
             error_jumped=self._sampled.jumped[name],
             row_error=np.where(np.isnan(rows), self._blind.row_error(name), rows),
-            band_scale=torch.tensor(np.nan_to_num(scale, nan=1), dtype=torch.float32, device=history.device),
+            band_scale=torch.tensor(np.nan_to_num(scale, nan=UNCALIBRATED), dtype=torch.float32, device=history.device),
             calibrated=not np.isnan(scale[history.network.possible.ravel()]).any(),
             holds_for_s=float(remaining[order[np.searchsorted(lapsed, MAX_LAPSED * lapsed[-1])]]) * history.interval_s,
         )

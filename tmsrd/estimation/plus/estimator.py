@@ -13,8 +13,10 @@ from tmsrd.estimation.model_file import Weights
 from tmsrd.estimation.plus.features import Digest, digest, prepare
 from tmsrd.estimation.plus.network import EdtmsrPlus
 from tmsrd.estimation.query import Memory, Prediction, Query
+from tmsrd.estimation.simple import gravity
 
 PRETRAINED = Path(__file__).with_name("pretrained.safetensors")
+NOISE = 0.12  # with no samples, about this share of the traffic is moved away from gravity by chance
 
 
 class PlusEstimator:
@@ -27,7 +29,8 @@ class PlusEstimator:
 
     @torch.no_grad()
     def __call__(self, query: Query) -> Prediction:
-        return Prediction(*(part.clone() for part in self._predict(*self.arguments(query))))
+        x, below, above = (part.clone() for part in self._predict(*self.arguments(query)))
+        return Prediction(x if query.memory.sampled.any() else _hedged(x, gravity(query).x), below, above)
 
     def arguments(self, query: Query) -> tuple[Layout, Observed, Tensor, Digest, Tensor, Tensor]:
         """The arguments of `prepare`."""
@@ -40,3 +43,9 @@ class PlusEstimator:
         inputs = prepare(*arguments)
         output = self.network(inputs)
         return output.x, output.below, output.above
+
+
+def _hedged(x: Tensor, even: Tensor) -> Tensor:
+    """James-Stein shrinkage: a small departure from gravity is mostly noise, and a large one mostly real."""
+    departure = (x - even).abs().sum(2, keepdim=True) / even.sum(2, keepdim=True).clamp_min(1e-6)
+    return x.lerp(even, (NOISE / departure).square().clamp_max(1))

@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=PRETRAINED)
     parser.add_argument("--steps", type=int, default=16000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--scale", type=float, default=1.0, help="of the number of networks; 1 takes about 6 GB")
+    parser.add_argument("--scale", type=float, default=1.0, help="of the number of networks; 1 takes about 8 GB")
     parser.add_argument("--pairs", type=int, default=PAIRS, help="in each batch")
     options = parser.parse_args()
     network = pretrain(choose_runtime("auto"), options.steps, options.seed, options.scale, options.pairs)
