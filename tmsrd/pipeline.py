@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -102,13 +103,16 @@ class Pipeline:
         for sample in history.replay(evidence for evidence in batch if evidence.has_pairs):
             if self._is_unseen(sample.start):
                 standings.score(sample)
-        runs = answer(standings.estimators[standings.leader], history, batch, before)
-        trust = standings.trust()
-        return [estimate for run in runs for estimate in self._describe(run, trust, shares)]
+        return [
+            estimate
+            for (name, estimator), part in groupby(batch, lambda evidence: standings.choice(evidence.start))
+            for run in answer(estimator, history, list(part), before)
+            for estimate in self._describe(run, name, shares)
+        ]
 
-    def _describe(self, run: Answer, trust: Trust, shares: Mapping[int, float | None]) -> Iterator[Estimate]:
+    def _describe(self, run: Answer, name: str, shares: Mapping[int, float | None]) -> Iterator[Estimate]:
         network, interval_s, memory = self._site.network, self._site.interval_s, self._history.memory
-        leader, square, seen = self._standings.leader, network.possible.shape, run.query.seen
+        trust, square, seen = self._standings.trust(), network.possible.shape, run.query.seen
         ends = torch.cat([run.prediction.x, *band(run.prediction, trust.band_scale, seen)], 1) * seen.level
         # A row is validated only when every one of its pairs has been sampled.
         row_lag_s = np.where(network.possible, memory.age.reshape(square), 0).max(1) * interval_s
@@ -127,8 +131,8 @@ class Pipeline:
             record_holds = (age_s or 0) <= trust.holds_for_s and (share is None or share >= MIN_READINGS_SHARE)
             summary = Summary(
                 total_bps=float(rows.sum()),
-                estimator=leader,
-                model_id=self._ids.get(leader),
+                estimator=name,
+                model_id=self._ids.get(self._standings.leader),
                 recent_error=trust.error if record_holds else None,
                 sample_age_s=age_s,
                 sample_wanted=self._sample_wanted(age_s, row_age_s, trust),

@@ -15,6 +15,7 @@ from tmsrd.estimation.edtmsr.network import Edtmsr
 from tmsrd.estimation.edtmsr.training import Images
 from tmsrd.estimation.loop import Schedule
 from tmsrd.estimation.loop import train as run_loop
+from tmsrd.estimation.model_file import Holdout
 from tmsrd.network import Network
 from tmsrd.pipeline import Pipeline
 from tmsrd.readings import Readings
@@ -113,3 +114,15 @@ def test_a_model_for_other_groups_is_refused_or_under_auto_left_out(trained, cap
         estimates(trained[0], readings, regrouped)
     assert estimates(trained[0], readings, regrouped, EstimatorSection())[0].summary.estimator != "edtmsr"
     assert "left out" in caplog.text
+
+
+def test_once_the_samples_are_too_old_to_rank_the_two_networks_auto_publishes_their_mean(trained):
+    errors = {"edtmsr-plus": 0.1, "edtmsr": 0.2, "shares": 0.3, "gravity": 0.4}
+    model = replace(trained[0], holdout={name: Holdout(error, {}, 1, 8) for name, error in errors.items()})
+    intervals = series_of(NETWORK, TM[:36], ["groups"], every=100)
+    auto, plus, paper = (
+        estimates(model, intervals, settings=EstimatorSection(use=use, device="cpu"))
+        for use in ("auto", "edtmsr-plus", "edtmsr")
+    )
+    assert [each.summary.estimator for each in auto] == ["edtmsr-plus"] * 33 + ["edtmsr-plus+edtmsr"] * 3
+    assert np.abs(auto[-1].tm - (plus[-1].tm + paper[-1].tm) / 2).sum() < 1e-4 * auto[-1].tm.sum()

@@ -1,7 +1,7 @@
 """Which estimator leads, and how far its estimates can be trusted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tmsrd.estimation.history import History, Sample
 from tmsrd.estimation.model_file import Holdout
-from tmsrd.estimation.query import Estimator, Memory
+from tmsrd.estimation.query import Estimator, Memory, Prediction, Query
 from tmsrd.estimation.scoreboard import FRESH, SPAN, Scoreboard
 from tmsrd.estimation.trials import Examiner
 
@@ -81,6 +81,18 @@ class Standings:
         if not weighted or any(error is None for _, error in weighted):
             return None
         return float(sum(share * (error or 0) for share, error in weighted) / self._traffic.sum())
+
+    def choice(self, start: int) -> tuple[str, Estimator]:
+        """What to publish for an interval, and its name."""
+        age_s = start - (self._history.memory.newest or start)
+        if self.leader == "edtmsr-plus" and "edtmsr" in self.estimators and age_s > self.trust().holds_for_s:
+            # Its lead rested on fresh samples, which edtmsr does not need, so nothing now says which is better.
+            return "edtmsr-plus+edtmsr", self._both_networks
+        return self.leader, self.estimators[self.leader]
+
+    def _both_networks(self, query: Query) -> Prediction:
+        plus, paper = self.estimators["edtmsr-plus"](query), self.estimators["edtmsr"](query)
+        return replace(plus, x=(plus.x + paper.x) / 2)
 
     def trust(self) -> Trust:
         if not self._trust or self._trust[0] is not self._history.memory:
