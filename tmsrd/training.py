@@ -28,10 +28,10 @@ from tmsrd.withholding import demands_of
 
 log = logging.getLogger(__name__)
 
-MIN_SAMPLES = 12
 MIN_SAMPLES_AUTO_EDTMSR = 1000  # with fewer it is no better than `shares`
 HELD_OUT = 0.06  # of the samples for early stopping, and as many again for the hold-out errors
-MIN_GAIN = 0.005  # a smaller one is chance
+MIN_CONTEST = 10  # samples that decide between two models: on fewer, the worse one often wins
+CHANCE = 0.06  # the gain that one sample may show by luck
 MAX_HELD_OUT = 150
 MAX_PAIRS = 2**26  # of the latest samples, for edtmsr
 
@@ -62,7 +62,7 @@ def improve(
     max_steps: int | None = None,
 ) -> Model | None:
     """A model whose new weights each beat the `current` ones on samples that neither has seen, or None."""
-    trainer = Trainer(intervals, site, settings, lambda task, done, total: None)
+    trainer = Trainer(intervals, site, settings, lambda task, done, total: None, MIN_CONTEST)
     if current and current.trained_until is not None and trainer.test_from <= current.trained_until:
         raise NotTrainableError(
             f"a fair test needs {trainer.held_out} fine samples that the current model has not seen."
@@ -76,7 +76,7 @@ def improve(
         new, old = records.pop(f"new {name}", None), records.get(name) or records.get("shares")
         if new and old:
             log.info("Tuning %s gave an NMAE of %.4f on unseen samples, against %.4f.", name, new.error, old.error)
-            if new.error < (1 - MIN_GAIN) * old.error:
+            if new.error < (1 - CHANCE / math.sqrt(trainer.held_out)) * old.error:
                 winners[name], records[name] = weights, new
     return Model({**(current.weights if current else {}), **winners}, trainer.last_sample, records) if winners else None
 
@@ -89,6 +89,7 @@ class Trainer:
     site: Site
     settings: EstimatorSection
     progress: Progress
+    min_held_out: int = 3
 
     def __post_init__(self) -> None:
         if self.settings.use in ("shares", "gravity"):
@@ -98,12 +99,12 @@ class Trainer:
         self._runtime = choose_runtime(self.settings.device)
         self._history = History(self.site.network, self.site.interval_s, self._runtime.device)
         self._starts = [readings.start for readings in self.intervals if readings.is_pair(self.site.network).any()]
-        if len(self._starts) < MIN_SAMPLES:
+        if len(self._starts) < (needed := 4 * self.min_held_out):
             raise NotTrainableError(
-                f"training needs at least {MIN_SAMPLES} fine samples (intervals with node-to-node readings), "
+                f"training needs at least {needed} fine samples (intervals with node-to-node readings), "
                 f"and the input has {len(self._starts)}."
             )
-        self.held_out = int(np.clip(HELD_OUT * len(self._starts), 3, MAX_HELD_OUT))
+        self.held_out = int(np.clip(HELD_OUT * len(self._starts), self.min_held_out, MAX_HELD_OUT))
         self._stop_from, self.test_from = self._starts[-2 * self.held_out], self._starts[-self.held_out]
         self.last_sample = self._starts[-1]
         # A history of nothing but samples is taken to have the paper's LR matrix, or with no groups, node totals.

@@ -43,7 +43,7 @@ def folder(tmp_path):
 def test_a_due_round_runs_at_low_priority_and_its_winner_outlasts_a_restart(folder):
     torch.manual_seed(0)
     tensors = available_weights(None)["edtmsr-plus"].tensors
-    poor = Weights({name: t + 0.05 * torch.randn_like(t) for name, t in tensors.items()}, {})
+    poor = Weights({name: t + 0.2 * torch.randn_like(t) for name, t in tensors.items()}, {})
     save_model(Model({"edtmsr-plus": poor}), folder / "poor.safetensors")
     config = configured(folder, model="poor.safetensors")
     tuner = Tuner(config)

@@ -24,7 +24,7 @@ def damaged():
     """A model that tuning can surely better."""
     torch.manual_seed(0)
     tensors = available_weights(None)["edtmsr-plus"].tensors
-    return Model({"edtmsr-plus": Weights({k: t + 0.05 * torch.randn_like(t) for k, t in tensors.items()}, {})})
+    return Model({"edtmsr-plus": Weights({k: t + 0.2 * torch.randn_like(t) for k, t in tensors.items()}, {})})
 
 
 def test_auto_trains_what_the_history_supports_and_scores_every_estimator():
