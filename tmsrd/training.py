@@ -28,7 +28,7 @@ from tmsrd.withholding import demands_of
 
 log = logging.getLogger(__name__)
 
-MIN_SAMPLES_AUTO_EDTMSR = 1000  # with fewer it is no better than `shares`
+MIN_SAMPLES_AUTO_EDTMSR = 1000  # it trains from scratch, so it needs a long history
 HELD_OUT = 0.06  # of the samples for early stopping, and as many again for the hold-out errors
 MIN_CONTEST = 10  # samples that decide between two models: on fewer, the worse one often wins
 CHANCE = 0.06  # the gain that one sample may show by luck
