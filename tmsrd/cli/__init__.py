@@ -13,12 +13,17 @@ from tmsrd.errors import TmsrdError, suggest
 # Listed here so that `--help` imports none of them: torch alone takes seconds.
 COMMANDS = {
     "demo": "Run the daemon against a simulated network, all on loopback.",
+    "init": "Write a first config.",
     "check": "Check the config, and say what it describes.",
     "run": "Run the daemon.",
+    "status": "Say how a running daemon is doing.",
+    "import": "Load history from files into the store.",
+    "export": "Write matrices, the busy hour or percentiles out of the store.",
     "train": "Train a model on readings from files.",
     "estimate": "Estimate matrices from readings in files.",
     "evaluate": "Backtest every estimator on your own history.",
     "flows": "Print the flow records of a capture as CSV.",
+    "keygen": "Make a key for federation.",
 }
 _DEBUG = "tmsrd.debug"
 

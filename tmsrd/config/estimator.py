@@ -16,7 +16,7 @@ class SamplesSection(Section):
 
 
 class EstimatorSection(Section):
-    use: Literal["auto", "edtmsr-plus", "edtmsr", "shares", "gravity"] = "auto"
+    use: Literal["auto", "edtmsr-plus", "edtmsr", "shares", "gravity", "none"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     model: FilePath | None = None
     tuning: TuningSection = TuningSection()

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from tmsrd.components import Collector, Plugin, Site, installed
 from tmsrd.config.document import Document, read_document
 from tmsrd.config.estimator import EstimatorSection
+from tmsrd.config.federation import FederationSection
 from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
 from tmsrd.config.network import NetworkSection, build_network
 from tmsrd.config.retention import RetentionSection
@@ -43,6 +44,7 @@ class RootSection(Section):
     collectors: dict[str, Any] | None = None
     estimator: EstimatorSection = EstimatorSection()
     plugins: dict[str, Any] | None = None
+    federation: dict[str, Any] | None = None
 
     @field_validator("interval")
     @classmethod
@@ -62,6 +64,7 @@ class Config:
     estimator: EstimatorSection
     collectors: Mapping[str, Collector]
     plugins: Mapping[str, Plugin]
+    federation: FederationSection | None = None
 
     def build_collector(self, name: str) -> Any:
         """One collector alone, for an offline command that has a capture to read."""
@@ -87,7 +90,11 @@ def load_config(path: Path, *, components: bool = True) -> Config:
     for collector in collectors.values():
         if hasattr(collector, "compare_edge_ports"):
             collector.compare_edge_ports(ports)
-    return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins)
+    federation = None
+    if components and root.federation is not None:
+        with located(document, ("federation",)):
+            federation = FederationSection.model_validate(root.federation, context=Scope(folder, site.network))
+    return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins, federation)
 
 
 def _build(document: Document, site: Site, section: str, name: str) -> Any:

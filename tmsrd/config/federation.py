@@ -1,0 +1,7 @@
+"""The `federation` section."""
+
+from tmsrd.config.fields import Section
+
+
+class FederationSection(Section):
+    pass
