@@ -1,5 +1,6 @@
 """What the pipeline gives for one interval, and what plugins publish."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,19 @@ class Summary:
     residual: float  # sum of |fitted - reading| over the sum of the readings
     flow_ratio: float | None  # flow bytes over counter bytes, where both measure the same traffic
     links_ignored: bool  # the link readings contradict the configured routing, and were left out
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """How the latest estimate came about, for monitoring."""
+
+    device: str  # "cpu" or "cuda"
+    fell_back: bool  # to the CPU, after the GPU failed
+    leader: str
+    errors: Mapping[str, float]  # the scoreboard: the recent NMAE of each estimator that has a record
+    readings_expected: int  # sums that recent intervals had
+    readings_present: int
+    flow_ratios: Mapping[str, float]  # flow bytes over counter bytes, by the node that sends them
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,10 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,18 +13,21 @@ from numpy.typing import NDArray
 
 from tmsrd.components import Site
 from tmsrd.config.estimator import EstimatorSection
-from tmsrd.estimate import Estimate, Summary
+from tmsrd.estimate import Diagnosis, Estimate, Summary
+from tmsrd.estimation.attendance import Turnout
 from tmsrd.estimation.bands import band
-from tmsrd.estimation.device import choose_runtime
+from tmsrd.estimation.device import choose_runtime, is_device_fault
 from tmsrd.estimation.evidence import Evidence, gather
 from tmsrd.estimation.history import History
 from tmsrd.estimation.model_file import Model
 from tmsrd.estimation.panel import Answer, answer, available_weights, build_estimators
+from tmsrd.estimation.query import Estimator
 from tmsrd.estimation.standings import Standings, Trust
 from tmsrd.readings import Readings
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
 BATCH_PAIRS = 16384  # intervals are estimated together up to this many pairs, which stays within the CPU's cache
 CONTEXT_PAIRS = 2**22  # how much of the context is scored: the scoreboard would have forgotten more anyway
 MIN_READINGS_SHARE = 0.5
@@ -33,19 +38,59 @@ class Pipeline:
 
     def __init__(self, site: Site, settings: EstimatorSection, model: Model | None = None) -> None:
         self._site, self._settings = site, settings
-        self._runtime = choose_runtime(settings.device)
-        self._history = History(site.network, site.interval_s, self._runtime.device)
+        self._runtime, self._fell_back = choose_runtime(settings.device), False
+        try:
+            self._history = History(site.network, site.interval_s, self._runtime.device)
+        except RuntimeError as error:
+            self._fall_back(error)
+            self._history = History(site.network, site.interval_s, self._runtime.device)
+        self._latest: tuple[Evidence, Turnout] | None = None
         self.adopt(model)
 
     def adopt(self, model: Model | None) -> None:
         """Go on with another model. The scoreboard starts again from its hold-out errors."""
-        weights = available_weights(model)
-        estimators = build_estimators(self._settings.use, weights, self._site.network, self._runtime)
+        self._weights = weights = available_weights(model)
+        estimators = self._surviving(self._estimators)
         if self._settings.use == "auto" and "edtmsr" in weights and "edtmsr" not in estimators:
             log.warning("The model's edtmsr was trained for other nodes or groups, and is left out. Train it again.")
         self._ids = {name: weights[name].id for name in estimators if name in weights}
         self._trained_until = model.trained_until if model else None
         self._standings = Standings(estimators, model.holdout if model else {}, self._history)
+
+    def diagnosis(self) -> Diagnosis:
+        evidence, turnout = self._latest or (None, Turnout(0, 0))
+        ratios = evidence.flow_ratio.by_node.tolist() if evidence and evidence.flow_ratio else []
+        return Diagnosis(
+            device=self._runtime.device.type,
+            fell_back=self._fell_back,
+            leader=self._standings.leader,
+            errors=self._standings.errors(self._history.memory.sampled),
+            readings_expected=turnout.expected,
+            readings_present=turnout.present,
+            flow_ratios={node: r for node, r in zip(self._site.network.nodes, ratios, strict=False) if not np.isnan(r)},
+        )
+
+    def _estimators(self) -> dict[str, Estimator]:
+        return build_estimators(self._settings.use, self._weights, self._site.network, self._runtime)
+
+    def _surviving(self, work: Callable[[], Result]) -> Result:
+        """Do the work, and if the GPU fails, do it again on the CPU and stay there."""
+        try:
+            result = work()
+            self._history.back_up()
+        except RuntimeError as error:
+            self._fall_back(error)
+            self._history.restore_on_cpu()
+            if hasattr(self, "_standings"):
+                self._standings.estimators = self._estimators()
+            return work()
+        return result
+
+    def _fall_back(self, error: RuntimeError) -> None:
+        if self._fell_back or not is_device_fault(error):
+            raise error
+        log.error("The GPU failed, so estimates run on the CPU until a restart: %s", str(error).partition("\n")[0])
+        self._runtime, self._fell_back = choose_runtime("cpu"), True
 
     @torch.no_grad()
     def remember(self, intervals: Iterable[Readings]) -> None:
@@ -61,9 +106,9 @@ class Pipeline:
             while waiting and (scorable > worth_scoring or not waiting[0][1]):
                 oldest, was_scorable = waiting.popleft()
                 scorable -= was_scorable
-                self._remember(oldest, scoring=False)
+                self._surviving(partial(self._remember, oldest, scoring=False))
         for readings, is_scorable in waiting:
-            self._remember(readings, scoring=is_scorable)
+            self._surviving(partial(self._remember, readings, scoring=is_scorable))
 
     def _remember(self, readings: Readings, scoring: bool) -> None:
         for sample in self._history.replay([gather(readings, self._site.network)]):
@@ -73,7 +118,7 @@ class Pipeline:
     def estimate(self, intervals: Iterable[Readings]) -> Iterator[Estimate]:
         """One estimate for each interval that has a usable reading."""
         for batch in self._batches(intervals):
-            yield from self._estimate(batch)
+            yield from self._surviving(partial(self._estimate, batch))
 
     def _is_unseen(self, start: int) -> bool:
         return self._trained_until is None or start > self._trained_until
@@ -99,7 +144,9 @@ class Pipeline:
     @torch.no_grad()
     def _estimate(self, batch: Sequence[Evidence]) -> list[Estimate]:
         history, standings, before = self._history, self._standings, self._history.memory
-        shares = dict(zip((evidence.start for evidence in batch), history.note(batch), strict=True))
+        turnouts = history.note(batch)
+        self._latest = batch[-1], turnouts[-1]
+        shares = {evidence.start: turnout.share for evidence, turnout in zip(batch, turnouts, strict=True)}
         for sample in history.replay(evidence for evidence in batch if evidence.has_pairs):
             if self._is_unseen(sample.start):
                 standings.score(sample)
@@ -140,7 +187,7 @@ class Pipeline:
                 bands_calibrated=trust.calibrated and record_holds,
                 readings_share=share,
                 residual=residual,
-                flow_ratio=evidence.flow_ratio,
+                flow_ratio=evidence.flow_ratio.overall if evidence.flow_ratio else None,
                 links_ignored=run.links_ignored,
             )
             yield Estimate(

@@ -47,7 +47,7 @@ def test_flows_are_scaled_to_their_own_sources_counter():
     found = evidence([("a", "*", 100)], flows)
     np.testing.assert_allclose(found.pairs[:, :3], [[100 / 6, 200 / 6, 50], [0, 5, 0]])
     assert found.cells(("node", "group"))[0, 1].tolist() == [7, 1]
-    assert found.flow_ratio == pytest.approx(0.6)
+    assert found.flow_ratio.overall == pytest.approx(0.6)
 
 
 def test_group_flows_are_scaled_to_their_nodes_counters():
@@ -58,7 +58,7 @@ def test_group_flows_are_scaled_to_their_nodes_counters():
 def test_flows_that_show_none_of_the_counted_traffic_are_no_sample():
     found = evidence([("a", "*", 100)], [("a", dst, 0) for dst in "abc"])
     assert not found.has_pairs
-    assert found.flow_ratio == 0
+    assert found.flow_ratio.overall == 0
 
 
 def test_a_link_is_down_only_when_it_reads_zero_both_ways():
@@ -69,7 +69,7 @@ def test_a_link_is_down_only_when_it_reads_zero_both_ways():
 def test_flows_far_below_the_counters_are_no_sample():
     found = evidence([("a", "*", 100)], [("a", dst, 2) for dst in "abc"])
     assert not found.has_pairs
-    assert found.flow_ratio == pytest.approx(0.06)
+    assert found.flow_ratio.overall == pytest.approx(0.06)
 
 
 def test_flows_that_miss_a_destination_are_no_sample():
@@ -80,5 +80,5 @@ def test_flows_that_miss_a_destination_are_no_sample():
 def test_flows_are_scaled_to_link_counters_where_there_are_no_others():
     flows = Readings.of(0, np.arange(3)[:, None], np.arange(3), 8.0, origin=Origin.FLOW)
     found = gather(Readings.join([flows, Readings.of(0, [0, 1], [1, 2], 20.0, kind=Kind.LINK)]), NETWORK)
-    assert found.flow_ratio == pytest.approx(0.8)
+    assert found.flow_ratio.overall == pytest.approx(0.8)
     np.testing.assert_allclose(found.pairs[0], 10)

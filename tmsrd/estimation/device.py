@@ -1,5 +1,6 @@
 """The tuned path on each kind of device: precision, memory layout and CUDA graphs."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager
@@ -13,6 +14,7 @@ from tmsrd.errors import TmsrdError
 
 Module = TypeVar("Module", bound=nn.Module)
 Result = TypeVar("Result")
+CPU = torch.device("cpu")
 WARM_UP_CALLS = 2  # before capture: libraries pick their kernels, and Adam allocates its state
 MAX_GRAPHS = 16  # the oldest gives way: shapes change while the samples first pile up
 
@@ -21,7 +23,7 @@ MAX_GRAPHS = 16  # the oldest gives way: shapes change while the samples first p
 class Runtime:
     """Where and how networks run. The default is plain eager fp32 on the CPU, the reference for the other paths."""
 
-    device: torch.device = torch.device("cpu")  # noqa: RUF009 - immutable
+    device: torch.device = CPU
     tuned: bool = False
     bf16: bool = False
 
@@ -49,7 +51,13 @@ def choose_runtime(device: str) -> Runtime:
     if device == "cuda":
         raise TmsrdError("estimator.device is cuda, but PyTorch finds no CUDA device. Set it to auto or cpu.")
     # oneDNN also offers bf16 on processors that only emulate it, and is then slower than fp32.
-    return Runtime(torch.device("cpu"), True, torch.cpu._is_avx512_bf16_supported())
+    return Runtime(CPU, True, torch.cpu._is_avx512_bf16_supported())
+
+
+def is_device_fault(error: BaseException) -> bool:
+    """Whether the GPU failed or ran out of memory. Before 2.8, torch gives most such errors no class of their own."""
+    named = re.search("CUDA|CUBLAS|CUDNN|CUSOLVER", str(error), re.IGNORECASE)
+    return isinstance(error, torch.OutOfMemoryError) or (isinstance(error, RuntimeError) and bool(named))
 
 
 def map_tensors(function: Callable[..., Any], *trees: Any) -> Any:

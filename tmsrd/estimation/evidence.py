@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tmsrd.estimation.tables import Array, add_up, links_down, scale_to_counters, table_of
+from tmsrd.estimation.tables import Array, FlowRatio, add_up, links_down, scale_to_counters, table_of
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Origin, Readings
 
@@ -35,7 +35,7 @@ class Evidence:
     demand: Array  # [2, E, E]: the readings, and their standard errors
     link: Array  # [2, L]: likewise
     down: tuple[int, ...] = ()  # the links that read zero both ways
-    flow_ratio: float | None = None
+    flow_ratio: FlowRatio | None = None
 
     def cells(self, family: Family) -> Array:
         return self.demand[:, span(self.network, family[0]), span(self.network, family[1])]

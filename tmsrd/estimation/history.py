@@ -2,18 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tmsrd.estimation.attendance import Attendance
+from tmsrd.estimation.attendance import Attendance, Turnout
+from tmsrd.estimation.device import CPU
 from tmsrd.estimation.evidence import Evidence
 from tmsrd.estimation.fit import observe
 from tmsrd.estimation.layout import layout_of
-from tmsrd.estimation.memory import add_sample, no_samples
+from tmsrd.estimation.memory import Samples, add_sample, no_samples
 from tmsrd.estimation.query import WINDOW, Memory, Query, estimate_level
 from tmsrd.estimation.screening import ABSURD, contradicts_its_sums, routing_holds
 from tmsrd.estimation.sums import Sums, build_sums, reachable
@@ -48,6 +49,7 @@ class History:
         self._attendance = Attendance(network, interval_s)
         self._coarse: dict[int, NDArray[np.float32]] = {}
         self._sample_levels: deque[float] = deque(maxlen=7)
+        self._backup = Memory(no_samples(network.possible.size, CPU)), self._sample_levels.copy()
 
     def query(self, batch: Sequence[Evidence], memory: Memory | None = None) -> Query:
         """`batch` has one kind of evidence, and each interval before its last must have been noted."""
@@ -63,8 +65,8 @@ class History:
         seen = observe(sums, readings, pairs, possible, level)
         return Query(self.layout, seen, coarse, memory, self._tensor(elapsed).view(-1, 1, 1), self.interval_s)
 
-    def note(self, batch: Sequence[Evidence]) -> list[float | None]:
-        """Keep these intervals' sums for later queries. Gives the share of the expected sums that each one has."""
+    def note(self, batch: Sequence[Evidence]) -> list[Turnout]:
+        """Keep these intervals' sums for later queries."""
         self._coarse.update((evidence.start, evidence.coarse) for evidence in batch)
         while (oldest := next(iter(self._coarse))) < batch[0].start - WINDOW * self.interval_s:
             del self._coarse[oldest]
@@ -84,6 +86,17 @@ class History:
         """The sample's interval with no pairs, and with the sums that other intervals have, or else the `assumed`."""
         sums = sample.evidence.without_pairs(self._attendance.expected(sample.start))
         return sums if sums.has_sums or assumed is None else sample.evidence.without_pairs(assumed)
+
+    def back_up(self) -> None:
+        """Keep a copy of the samples on the CPU, since a GPU that has failed can't be read."""
+        memory = self._backup[0]
+        if memory.newest != self.memory.newest:
+            memory = replace(self.memory, samples=Samples(*(part.cpu() for part in self.memory.samples)))
+        self._backup = memory, self._sample_levels.copy()
+
+    def restore_on_cpu(self) -> None:
+        self.device, (self.memory, self._sample_levels) = CPU, self._backup
+        self.layout = layout_of(self.network, CPU)
 
     def _admit(self, evidence: Evidence) -> Sample | None:
         """None for a sample that is empty or corrupt."""

@@ -60,8 +60,12 @@ class Standings:
         self._traffic = np.where(np.isnan(trial.truth), trial.results[self.leader][0], trial.truth)
         self._elect(memory.sampled | ~np.isnan(sample.bps))
 
+    def errors(self, sampled: NDArray[np.bool_]) -> dict[str, float]:
+        """The NMAE to expect of each estimator that has a record, when these pairs [P] have a sample."""
+        return {name: error for name in self.estimators if (error := self._error(name, sampled)) is not None}
+
     def _elect(self, sampled: NDArray[np.bool_]) -> None:
-        errors = {name: error for name in self.estimators if (error := self._error(name, sampled)) is not None}
+        errors = self.errors(sampled)
         if errors and self._sampled.samples:
             best = min(errors, key=errors.__getitem__)
             margin = MARGIN + EARLY_MARGIN / min(self._sampled.samples, SPAN) ** 1.5

@@ -1,5 +1,7 @@
 """Demand readings as tables over the network's ends: nodes, then groups, then `*`. NaN is unknown."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,13 @@ from tmsrd.routing import link_loads
 Array = NDArray[np.float64]
 MAX_FACTOR = 2.5  # flows that are further from the counters miss whole kinds of traffic, which no scaling mends
 MAX_MISMATCH = 0.25  # the same goes where this share is still off after scaling
+
+
+class FlowRatio(NamedTuple):
+    """Flow bytes over counter bytes, where both measure the same traffic."""
+
+    overall: float | None
+    by_node: Array  # [N], of what each node sends
 
 
 def table_of(rows: NDArray[np.void], network: Network) -> Array:
@@ -33,7 +42,7 @@ def add_up(table: Array, network: Network) -> Array:
     return table
 
 
-def scale_to_counters(flows: Array, counters: Array, loads: Array, network: Network) -> tuple[Array, float | None]:
+def scale_to_counters(flows: Array, counters: Array, loads: Array, network: Network) -> tuple[Array, FlowRatio]:
     """The `flows` [2, E, E] scaled to the `counters` [E, E], and their ratio to them before.
 
     A source's flows are scaled to its own total, or else its group's, or else the network's, or else to the `loads`
@@ -43,6 +52,7 @@ def scale_to_counters(flows: Array, counters: Array, loads: Array, network: Netw
     both = np.stack([added, add_up(counters, network)])
     both[:, np.isnan(both).any(0)] = np.nan
     totals, overlap = both[:, :, -1].copy(), np.nansum(both, axis=(1, 2))
+    by_node = totals[0, :nodes] / np.where(totals[1, :nodes] > 0, totals[1, :nodes], np.nan)
     if np.isnan(totals[0, -1]):
         totals[:, -1] = np.nansum(both[:, -1], axis=1)  # only some destinations' totals are known to both, if any
     if not overlap.any() and not np.isnan(loads).all():
@@ -58,7 +68,7 @@ def scale_to_counters(flows: Array, counters: Array, loads: Array, network: Netw
     off = np.abs(add_up(scaled[0], network)[-1, :nodes] - both[1, -1, :nodes])
     if np.nansum(off) > MAX_MISMATCH * np.nansum(both[1, -1, :nodes]):
         scaled[:] = np.nan
-    return scaled, float(overlap[0] / overlap[1]) if overlap[1] > 0 else None
+    return scaled, FlowRatio(float(overlap[0] / overlap[1]) if overlap[1] > 0 else None, by_node)
 
 
 def links_down(network: Network, loads: Array) -> tuple[int, ...]:
