@@ -1,0 +1,1 @@
+"""A first config, and the check of one against the real devices."""
