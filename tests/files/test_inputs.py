@@ -55,7 +55,7 @@ def test_a_history_is_a_sequence():
 
 PATHS = {
     "missing": ("r.csv", lambda path: None, "No such file"),
-    "folder": ("r.csv", os.mkdir, "not a regular file"),
+    "empty folder": ("r.csv", os.mkdir, "the folder has no"),
     "pipe": ("r.csv", os.mkfifo, "not a regular file"),
     "other kind": ("r.xlsx", lambda path: path.touch(), "must end in one of .csv"),
 }

@@ -59,6 +59,12 @@ def test_an_empty_matrix_is_missing(save, nothing):
     assert read_inputs([path], SITE).starts.tolist() == [NOON, NOON + 600]
 
 
+def test_a_node_that_is_left_out_is_unknown(save, caplog):
+    rows = named(read_inputs([save(nodes=NODES[1:], tm=TM[:, 1:, 1:])], SITE))
+    assert (len(rows), rows[0][1:3], rows[0][5]) == (27, ("Zürich", "Zürich"), 6)
+    assert "such as 'ams'" in caplog.text
+
+
 FAULTS = {
     "negative": ({"tm": with_cell(-1)}, "tm[1, 0, 2], from 'ams' to 'NO' at 2026-03-14T12:05:00Z, is -1."),
     "infinite": ({"tm": with_cell(np.inf)}, "is inf."),
@@ -69,13 +75,13 @@ FAULTS = {
     "too few times": ({"time": TIME[:2]}, "has shape [3, 4, 4], but 2 times and 4 nodes need [2, 4, 4]"),
     "unknown node": ({"nodes": ["amz", *NODES[1:]]}, "no node 'amz'. Did you mean 'ams'?"),
     "a group for a node": ({"nodes": ["west", *NODES[1:]]}, "no node 'west'"),
-    "node left out": ({"nodes": NODES[1:], "tm": TM[:, 1:, 1:]}, "'ams' is there 0 times"),
     "node twice": ({"nodes": ["NO", *NODES[1:]]}, "'NO' is there 2 times"),
     "time twice": ({"time": TIME[[0, 1, 1]]}, "2026-03-14T12:05:00Z is there 2 times"),
     "milliseconds": ({"time": TIME * 1000}, "whole Unix seconds"),
     "NaN time": ({"time": TIME * [1, np.nan, 1]}, "time[1] is nan"),
     "off the grid": ({"time": TIME + 7}, "12:00:07Z is not the start of an interval"),
-    "finer step": ({"time": NOON + 60 * np.arange(3)}, "The step of the series is 60 s"),
+    "part of an interval": ({"time": NOON + 60 * np.arange(3)}, "parts of an interval count as missing"),
+    "uneven step": ({"time": NOON + 120 * np.arange(3)}, "120 s apart, which does not go evenly into"),
     "coarser step": ({"time": NOON + 900 * np.arange(3)}, "900 s apart, but the config's `interval` is 300 s"),
     "all zero": ({"tm": TM * 0}, "there are no readings"),
     "no matrices": ({"tm": TM[:0], "time": TIME[:0]}, "there are no readings"),

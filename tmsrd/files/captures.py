@@ -1,4 +1,4 @@
-"""Captures as INPUT. The collectors read them, as they would have from the wire."""
+"""Captures and flow records as INPUT. The collectors read them, as they would have from the wire."""
 
 import re
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from tmsrd.components import installed
 from tmsrd.config import Config
+from tmsrd.files.csv_layout import header_has
 from tmsrd.files.history import History
 
 CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
+FLOW_COLUMNS = (("ts", "ibyt"), ("firstseen", "bytes"), ("packets", "bytes"))  # nfdump, nfdump 1.7.5 on, and pmacct
 
 
 def is_capture(path: Path) -> bool:
@@ -28,3 +30,14 @@ def read_captures(paths: Sequence[Path], config: Config) -> History:
     if traffic:
         batches += config.build_collector("capture").replay(traffic)
     return History.of(batches)
+
+
+def is_flow_csv(path: Path) -> bool:
+    return not header_has(path, ("src", "dst", "bps")) and any(header_has(path, columns) for columns in FLOW_COLUMNS)
+
+
+def read_flow_csv(paths: Sequence[Path], config: Config) -> History:
+    """What nfdump or pmacct wrote."""
+    flow = installed("collectors")["flow"].load()
+    collector = config.build_collector("flow") if "flow" in (config.document.data.get("collectors") or {}) else None
+    return History.of(flow.replay_tables(paths, collector, config.site))

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tmsrd.errors import TmsrdError
 
 DELIMITERS = ",;\t|"
 UNIT_SEPARATOR = "\x1f"
+FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_HEADER_END = 65536  # characters from the start of the file
 
 
@@ -30,7 +32,7 @@ class Layout:
         return TmsrdError(f"{self.path}:{line}: {message}")
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The line and the cells of each row that has a wanted cell. Slow: it serves only to locate a fault."""
+        """The line and the cells of each row that has a wanted cell. Slow: for small files, and to locate a fault."""
         with self._reader() as reader:
             line = first = self.header_line + 1
             try:
@@ -41,6 +43,24 @@ class Layout:
             except csv.Error as error:
                 message = f"not valid CSV: {error}. Close every quote, and double those inside a cell."
                 raise self.fault(line, message) from None
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """As `rows`, with the wanted cells by column and checked."""
+        named = max(index for index, name in enumerate(self.names) if name) + 1
+        for line, cells in self.rows():
+            if re.search("[\udc80-\udcff]", "".join(cells)):  # how Python keeps bytes that it cannot decode
+                raise self.fault(line, "this line is not UTF-8 text. Save the file as CSV UTF-8.")
+            if "".join(cells[named:]).strip():
+                raise self.fault(line, self.misfit)
+            cells += [""] * len(self.names)
+            yield line, {name: cell_text(cells[index]) for name, index in self.columns.items()}
+
+    @property
+    def misfit(self) -> str:
+        return (
+            f"this row's cells don't match the header's {len(self.names)} columns. "
+            f"Give one for each, and put quotes around any that holds {self.delimiter!r} or a quote."
+        )
 
     @contextmanager
     def plain(self) -> Iterator[tuple[IO[Any], str]]:
@@ -71,9 +91,7 @@ class Layout:
 
 def find_layout(path: Path, required: Collection[str], optional: Collection[str]) -> Layout:
     """The header is the first row that names the required columns, and what parts them is the delimiter."""
-    with _open(path) as file:
-        lines = list(io.StringIO(file.read(MAX_HEADER_END), newline=""))
-    if not lines:
+    if not (lines := _first_lines(path)):
         raise TmsrdError(f"{path}:1: the file is empty. It needs the columns {', '.join(required)}.")
     delimiter, line, names = max(_first_rows(lines), key=lambda row: sum(name in row[-1] for name in required))
     wanted = [*required, *optional]
@@ -88,6 +106,31 @@ def find_layout(path: Path, required: Collection[str], optional: Collection[str]
         if name not in wanted and (meant := difflib.get_close_matches(name, set(optional) - set(names), 1, 0.75)):
             raise layout.fault(line, f"unknown column {name!r}. Rename it to {meant[0]!r}, or remove it.")
     return layout
+
+
+def header_has(path: Path, columns: Collection[str]) -> bool:
+    return any(set(columns) <= set(names) for _, _, names in _first_rows(_first_lines(path)))
+
+
+def spreadsheet_cell(text: str) -> str:
+    """The text as a CSV cell that no spreadsheet runs as a formula."""
+    if text.lstrip("'").startswith(FORMULA_STARTS):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in DELIMITERS + '"') else text
+
+
+def cell_text(cell: str) -> str:
+    """Without the spaces around it, or the mark that `spreadsheet_cell` puts before a formula."""
+    cell = cell.strip()
+    return cell.removeprefix("'") if cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
+def _first_lines(path: Path) -> list[str]:
+    try:
+        with _open(path) as file:
+            return list(io.StringIO(file.read(MAX_HEADER_END), newline=""))
+    except OSError as error:
+        raise TmsrdError(f"{path}: {error.strerror}.") from error
 
 
 def _open(path: Path) -> TextIO:

@@ -5,7 +5,6 @@ so that no Python object is made for a row.
 """
 
 import csv
-import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -17,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
-from tmsrd.files.csv_layout import Layout
+from tmsrd.files.csv_layout import Layout, cell_text
 
 MAX_CELL_SHOWN = 250
 _NO_NUMBER = "is not a number. Write it like 1234567.5, with no unit and no thousands separator, or leave it empty."
@@ -95,13 +94,7 @@ def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str])
         {name: TextColumn(values.get(name, [""]), arrays.get(name, np.zeros(count, np.uint8))) for name in texts},
         {name: arrays.get(name, np.broadcast_to(np.nan, count)) for name in numbers},
     )
-    table.refuse(
-        arrays["misfit"],
-        lambda _: (
-            f"this row's cells don't match the header's {len(layout.names)} columns. "
-            f"Give one for each, and put quotes around any that holds {layout.delimiter!r} or a quote."
-        ),
-    )
+    table.refuse(arrays["misfit"], lambda _: layout.misfit)
     _check_forms(table, {name: arrays[f"{name}_form"] for name in numbers if name in layout.columns})
     return table
 
@@ -125,7 +118,7 @@ def _scan(
         values, outputs = {}, ["misfit"]
         for name in texts:
             db.execute(f"CREATE TYPE {name}_text AS ENUM (SELECT unnest({name}_cells) FROM seen)")
-            values[name] = [text.strip() for (text,) in db.sql(f"SELECT unnest({name}_cells) FROM seen").fetchall()]
+            values[name] = [cell_text(text) for (text,) in db.sql(f"SELECT unnest({name}_cells) FROM seen").fetchall()]
             outputs.append(f'enum_code({name}_cell::{name}_text) AS "{name}"')
         for name in numbers:
             outputs.append(f"coalesce({name}_value, 'nan') AS \"{name}\"")
@@ -155,10 +148,9 @@ def _rows_query(layout: Layout, numbers: Sequence[str]) -> str:
 
 
 def _unreadable(layout: Layout) -> TmsrdError:
-    """Going through the rows also raises at the line of a quote left open."""
-    for line, cells in layout.rows():
-        if re.search("[\udc80-\udcff]", "".join(cells)):  # how Python keeps bytes that it cannot decode
-            return layout.fault(line, "this line is not UTF-8 text. Save the file as CSV UTF-8.")
+    """Going through the rows raises at the line of the fault."""
+    for _ in layout.records():
+        pass
     return TmsrdError(f"{layout.path}: not valid CSV, or it changed while it was read. Save it again as CSV UTF-8.")
 
 

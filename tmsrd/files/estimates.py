@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
 from tmsrd.estimate import Estimate
+from tmsrd.files.csv_layout import spreadsheet_cell
 from tmsrd.files.times import format_time
 
 CSV_HEADER = b"time,src,dst,bps,low,high,measured,validated,row_error\n"
@@ -78,13 +79,6 @@ def _number_cells(table: NDArray[np.float32]) -> list[bytes]:
     """Each row as CSV cells, with NaN empty. orjson prints the shortest exact digits, far faster than Python does."""
     text = orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY)
     return text[2:-2].replace(b"null", b"").split(b"],[")
-
-
-def spreadsheet_cell(text: str) -> str:
-    """The text as a CSV cell that no spreadsheet runs as a formula."""
-    if text.startswith(("=", "+", "-", "@")):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',;"') else text
 
 
 WRITERS = {".npz": write_npz, ".csv": write_csv}

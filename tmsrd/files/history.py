@@ -61,9 +61,15 @@ class History(Sequence[Readings]):
         return History(self.starts[index], self.at) if isinstance(index, slice) else self.at(int(self.starts[index]))
 
 
+def keys_of(rows: NDArray[np.void]) -> NDArray[np.int64]:
+    """One number for each key and origin, which rises through a matrix in row order."""
+    return np.ravel_multi_index([rows[name] for name in ("kind", "origin", "src", "dst")], (2**8, 2**8, 2**16, 2**16))
+
+
 def latest(readings: Readings) -> Readings:
     """Without the rows that a later one replaces."""
-    rows = readings.rows
-    keys = np.ravel_multi_index([rows[name] for name in ("src", "dst", "kind", "origin")], (2**16, 2**16, 2**8, 2**8))
+    rows, keys = readings.rows, keys_of(readings.rows)
+    if (keys[1:] > keys[:-1]).all():
+        return readings
     _, from_end = np.unique(keys[::-1], return_index=True)
     return readings if len(from_end) == len(rows) else Readings(readings.start, rows[np.sort(len(rows) - 1 - from_end)])

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.components import Site
-from tmsrd.errors import suggest
+from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files import rules
-from tmsrd.files.csv_layout import find_layout
+from tmsrd.files.corrupt import is_corrupt
+from tmsrd.files.csv_layout import find_layout, header_has
 from tmsrd.files.csv_table import Table, read_table
 from tmsrd.files.history import History, latest
 from tmsrd.files.times import parse_times
@@ -17,24 +18,39 @@ from tmsrd.names import match_names
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Origin, Readings
 
+COLUMNS = ("time", "src", "dst", "bps")
+BAND = ("low", "high")
+ROWS_AT_ONCE = 1 << 20
+MIN_PAIRS = 6  # a matrix of three nodes. Fewer pairs may well all be idle.
 
-def read_readings_csv(path: Path, site: Site) -> History:
-    layout = find_layout(path, required=("time", "src", "dst", "bps"), optional=("kind", "origin", "error"))
-    if {"low", "high"} <= set(layout.names):
-        raise layout.fault(layout.header_line, f"the file {rules.ESTIMATES}")
+
+def readings_table(path: Path) -> Table:
+    optional = ("kind", "origin", "error", *(BAND if header_has(path, BAND) else ()))
+    layout = find_layout(path, required=COLUMNS, optional=optional)
     if "type" in layout.names and "kind" not in layout.names:  # or its link readings would pass for demands
         raise layout.fault(layout.header_line, "unknown column 'type'. Rename it to 'kind', or remove it.")
-    table = read_table(layout, texts=("time", "src", "dst", "kind", "origin"), numbers=("bps", "error"))
-    starts, interval = _intervals(table, site.interval_s)
+    table = read_table(layout, texts=("time", "src", "dst", "kind", "origin"), numbers=("bps", "error", *BAND))
+    if "low" in layout.columns:  # as `tmsrd export` writes it. Only an exact measurement has a band of no width.
+        unmeasured = (table.numbers["low"] != table.numbers["high"]) & ~np.isnan(table.numbers["bps"])
+        table.refuse(unmeasured, lambda _: f"the file {rules.ESTIMATES}")
+    return table
+
+
+def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
+    """The readings, and their step, which is the interval or an even part of it."""
+    table = readings_table(path)
+    starts, interval = times_of(table)
+    step_s = _step_s(table, starts, interval, site.interval_s)
     kind, origin = _keyword(table, "kind", Kind.DEMAND), _keyword(table, "origin", Origin.COUNTER)
     is_link = kind == Kind.LINK
     src, dst = _ends(table, "src", is_link, site.network), _ends(table, "dst", is_link, site.network)
-    bps, error = _rates(table, "bps"), _rates(table, "error")
+    bps, error = rates_of(table, "bps"), rates_of(table, "error")
     _check_links(table, src, dst, is_link, site.network)
     if not site.network.self_traffic:
         _check_no_self_traffic(table, src, dst, ~is_link & (bps > 0), site.network)
 
-    known = np.flatnonzero(~np.isnan(bps))
+    is_pair = ~is_link & (src < len(site.network.nodes)) & (dst < len(site.network.nodes))
+    known = np.flatnonzero(is_sound(starts, interval, bps, is_pair))
     order = known[np.argsort(interval[known], kind="stable")]
     edges = np.searchsorted(interval[order], np.arange(len(starts) + 1, dtype=interval.dtype))
 
@@ -46,18 +62,50 @@ def read_readings_csv(path: Path, site: Site) -> History:
             Readings.of(start, src[rows], dst[rows], bps[rows], kind=kind[rows], origin=origin[rows], error=errors)
         )
 
-    return History(starts[np.diff(edges) > 0], at)
+    return History(starts[np.diff(edges) > 0], at), step_s
 
 
-def _intervals(table: Table, interval_s: int) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-    """The distinct starts in order, and each row's position among them."""
+def times_of(table: Table) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """The distinct times in order, and each row's position among them."""
     column = table.texts["time"]
     times, problem = parse_times(column.values)
     table.refuse_cell(np.isnan(times)[column.codes], "time", problem)
-    is_off = (times % interval_s != 0)[column.codes]
-    table.refuse(is_off, lambda _: rules.off_grid(times[column.codes[is_off.argmax()]], interval_s))
+    table.refuse_cell((times % 1 > 0)[column.codes], "time", "is not the start of an interval. Give whole seconds.")
     starts, position = np.unique(times.astype(np.int64), return_inverse=True)
     return starts, position.astype(np.int32)[column.codes]
+
+
+def usual_step_s(starts: NDArray[np.int64]) -> int | None:
+    """The commonest, so that one wrong time does not make all the others look incomplete."""
+    steps, count = np.unique(np.diff(starts), return_counts=True)
+    return int(steps[len(count) - 1 - count[::-1].argmax()]) if len(steps) else None
+
+
+def _step_s(table: Table, starts: NDArray[np.int64], interval: NDArray[np.int32], interval_s: int) -> int:
+    step_s = min(usual_step_s(starts) or interval_s, interval_s)
+    if interval_s % step_s and (starts % step_s == 0).all():
+        raise TmsrdError(f"{table.layout.path}: {rules.uneven_step(step_s, interval_s)}")
+    step_s = interval_s if interval_s % step_s else step_s
+    is_off = (starts % step_s != 0)[interval]
+    table.refuse(is_off, lambda _: rules.off_grid(starts[interval[is_off.argmax()]], step_s))
+    return step_s
+
+
+def is_sound(
+    starts: NDArray[np.int64], interval: NDArray[np.int32], bps: NDArray[np.float64], is_pair: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Which rates are known, and of no empty or corrupt matrix. Where there are sums, those judge the pairs later."""
+    known = ~np.isnan(bps)
+    totals, pairs, sums = np.zeros(len(starts)), np.zeros(len(starts), np.int64), np.zeros(len(starts), bool)
+    for first in range(0, len(bps), ROWS_AT_ONCE):
+        part = slice(first, first + ROWS_AT_ONCE)
+        own = known[part] & is_pair[part]
+        totals += np.bincount(interval[part][own], bps[part][own], len(starts))
+        pairs += np.bincount(interval[part][own], minlength=len(starts))
+        sums[interval[part][known[part] & ~own]] = True
+    empty = (totals == 0) & (pairs >= max(MIN_PAIRS, pairs.max(initial=0)))
+    unsound = (empty | is_corrupt(starts, totals * ~sums, pairs)) & ~sums
+    return np.asarray(known & ~unsound[interval])
 
 
 def _keyword(table: Table, name: str, default: IntEnum) -> NDArray[np.int8]:
@@ -83,7 +131,7 @@ def _ends(table: Table, name: str, is_link: NDArray[np.bool_], network: Network)
     return np.where(is_link, numbers("router", network.router_index, is_link), ends)
 
 
-def _rates(table: Table, name: str) -> NDArray[np.float64]:
+def rates_of(table: Table, name: str) -> NDArray[np.float64]:
     rates = table.numbers[name]
     table.refuse_cell(rules.is_bad_rate(rates), name, f"is out of range. {rules.RATE_RULE}, or empty if it is unknown.")
     return rates

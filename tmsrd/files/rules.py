@@ -12,9 +12,7 @@ RATE_RULE = f"A rate is from 0 to {MAX_BPS:g} bit/s"
 SELF_TRAFFIC = (
     "sends traffic to itself, but the config has `self_traffic: false`. Set that to true, or make this rate 0."
 )
-ESTIMATES = (
-    "holds estimates (it has `low` and `high`), which are not measurements. Give the readings that they came from."
-)
+ESTIMATES = "holds estimates or statistics, which are not measurements. Give the readings that they came from."
 
 
 def is_bad_rate(bps: NDArray[Any]) -> NDArray[np.bool_]:
@@ -26,4 +24,11 @@ def off_grid(time: float, interval_s: int) -> str:
     return (
         f"{format_time(time)} is not the start of an interval. Intervals start at multiples of {interval_s} s, "
         f"such as {format_time(time // interval_s * interval_s)}. Correct the times, or `interval` in the config."
+    )
+
+
+def uneven_step(step_s: int, interval_s: int) -> str:
+    return (
+        f"the times are {step_s} s apart, which does not go evenly into the config's `interval` of {interval_s} s. "
+        "Set `interval` to a multiple of that step."
     )

@@ -1,9 +1,10 @@
 """The series .npz: `tm` [T, N, N] in bit/s, `time` [T] in Unix seconds and `nodes` [N]."""
 
+import logging
 import zipfile
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 from tmsrd.components import Site
 from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files import rules
+from tmsrd.files.corrupt import is_corrupt
 from tmsrd.files.history import History
 from tmsrd.files.times import MAX_TIME, format_time
 from tmsrd.names import match_names
 from tmsrd.readings import Readings
+
+log = logging.getLogger(__name__)
 
 # For each array: its dimensions, the dtype kinds that it may have, and those in words.
 _ARRAYS = {
@@ -33,7 +37,7 @@ _Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Measured matrices in time order, without those that are all zero or unknown."""
+    """Measured matrices."""
 
     tm: NDArray[np.floating]  # [T, N, N] in bit/s; NaN is unknown
     time: NDArray[np.int64]  # [T]
@@ -41,11 +45,22 @@ class Series:
     group: NDArray[Any] | None = None  # [N]
     links: NDArray[np.integer] | None = None  # [L, 2], undirected
     link_weight: NDArray[Any] | None = None  # [L]
+    stated_step_s: int | None = None
 
     @property
     def step_s(self) -> int | None:
-        """The shortest time between two matrices, if there are two."""
-        return int(np.diff(self.time).min()) if len(self.time) > 1 else None
+        """What the files say, or else the shortest time between two matrices, if there are two."""
+        return self.stated_step_s or (int(np.diff(self.time).min()) if len(self.time) > 1 else None)
+
+    def sound(self) -> "Series":
+        """In time order, and without the corrupt matrices, nor the empty ones that stand for missing data."""
+        order = np.argsort(self.time)
+        totals = np.array([np.nansum(self.tm[index], dtype=float) for index in order])
+        pairs = np.array([np.count_nonzero(~np.isnan(self.tm[index])) for index in order], int)
+        step_s = replace(self, time=self.time[order]).step_s
+        order = order[(totals > 0) & ~is_corrupt(self.time[order], totals, pairs)]
+        tm = self.tm if np.array_equal(order, np.arange(len(self.tm))) else self.tm[order]
+        return replace(self, tm=tm, time=self.time[order], stated_step_s=step_s)
 
 
 def read_series(path: Path) -> Series:
@@ -59,43 +74,50 @@ def read_series(path: Path) -> Series:
         raise TmsrdError(f"{path}: {error}") from error
     except OSError as error:
         raise TmsrdError(f"{path}: {error.strerror}.") from error
-    order = np.argsort(time)
-    order = order[np.any(tm > 0, axis=(1, 2))[order]]  # SNDlib and others write an empty matrix where data is missing
-    if not np.array_equal(order, np.arange(len(tm))):
-        tm, time = tm[order], time[order]
-    return Series(tm, time, nodes, arrays.get("group"), arrays.get("links"), arrays.get("link_weight"))
+    return Series(tm, time, nodes, arrays.get("group"), arrays.get("links"), arrays.get("link_weight")).sound()
 
 
-def read_series_readings(path: Path, site: Site) -> History:
-    """Each matrix as a fine sample, with its nodes matched to the network's by name."""
-    series, network = read_series(path), site.network
+def samples_of(series: Series, name: str, site: Site) -> tuple[History, int]:
+    """Each matrix as a fine sample, with its nodes matched to the network's by name; and their step."""
+    network, step_s = site.network, min(series.step_s or site.interval_s, site.interval_s)
     node = match_names(series.nodes, {name: index for index, name in enumerate(network.nodes)})
     if (node < 0).any():
-        name = series.nodes[node.argmin()]
-        raise TmsrdError(f"{path}: nodes: the network has no node {name!r}. {suggest(name, network.nodes)}")
-    if ((count := np.bincount(node, minlength=len(network.nodes))) != 1).any():
-        wrong = int(np.argmax(count != 1))
-        raise TmsrdError(
-            f"{path}: nodes: the network's {network.nodes[wrong]!r} is there {count[wrong]} times. "
-            "Give each node one row and one column, with NaN where it was not measured."
-        )
-    if len(off := series.time[series.time % site.interval_s != 0]):
-        step = f" The step of the series is {series.step_s} s." if series.step_s else ""
-        raise TmsrdError(f"{path}: time: {rules.off_grid(int(off[0]), site.interval_s)}{step}")
+        unknown = series.nodes[node.argmin()]
+        raise TmsrdError(f"{name}: nodes: the network has no node {unknown!r}. {suggest(unknown, network.nodes)}")
+    count = np.bincount(node, minlength=len(network.nodes))
+    if count.max() > 1:
+        twice = network.nodes[count.argmax()]
+        raise TmsrdError(f"{name}: nodes: the network's {twice!r} is there {count.max()} times. Give it one name.")
+    if count.min() == 0 and len(series.time):
+        lacking = network.nodes[count.argmin()]
+        log.warning("%s lacks %d node(s), such as %r. Their pairs are unknown.", name, (count == 0).sum(), lacking)
+    if site.interval_s % step_s:
+        raise TmsrdError(f"{name}: {rules.uneven_step(step_s, site.interval_s)}")
+    if len(off := series.time[series.time % step_s != 0]):
+        raise TmsrdError(f"{name}: time: {rules.off_grid(int(off[0]), step_s)}")
     if not network.self_traffic and len(own := np.argwhere(series.tm.diagonal(0, 1, 2) > 0)):
-        when, name = format_time(int(series.time[own[0, 0]])), series.nodes[own[0, 1]]
-        raise TmsrdError(f"{path}: tm at {when}: {name!r} {rules.SELF_TRAFFIC}")
-    in_order = np.ix_(np.argsort(node), np.argsort(node))
-    return History(
-        series.time, lambda start: Readings.of_matrix(start, series.tm[np.searchsorted(series.time, start)][in_order])
-    )
+        when, sender = format_time(int(series.time[own[0, 0]])), series.nodes[own[0, 1]]
+        raise TmsrdError(f"{name}: tm at {when}: {sender!r} {rules.SELF_TRAFFIC}")
+    order = np.argsort(node)
+    blank = Readings.of(0, node[order, None], node[order], 0).rows
+    cells = (order[:, None] * len(order) + order).ravel()
+
+    def at(start: int) -> Readings:
+        rows, bps = (
+            blank.view(np.uint8).copy().view(blank.dtype),
+            series.tm[series.time.searchsorted(start)].take(cells),
+        )
+        rows["bps"] = bps
+        return Readings(start, rows[~unknown] if (unknown := np.isnan(bps)).any() else rows)
+
+    return History(series.time, at), step_s
 
 
 def _load(path: Path) -> _Arrays:
     arrays = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if "low" in archive and "high" in archive:
+            if "low" in archive and "high" in archive and not np.array_equal(archive["low"], archive["high"]):
                 raise TmsrdError(f"{path}: the file {rules.ESTIMATES}")
             for name in _ARRAYS:
                 if name in archive:
