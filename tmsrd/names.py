@@ -2,10 +2,12 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+MAX_NAMES_SHOWN = 8
 
 
 def match_names(names: Iterable[str], known: Mapping[str, int]) -> NDArray[np.int32]:
@@ -18,3 +20,8 @@ def match_names(names: Iterable[str], known: Mapping[str, int]) -> NDArray[np.in
 def folded(name: str) -> str:
     """The same for names that differ only in letter case, or in how accents and wide letters are encoded."""
     return unicodedata.normalize("NFKC", name).casefold()
+
+
+def first_few(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMES_SHOWN
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
