@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tmsrd.estimate import Estimate
 
+Matrix = NDArray[np.floating]
 LARGEST = 0.1  # of the pairs
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2  # the usual constants, for values from 0 to 1
 MAX_PSNR_DB = 100
@@ -24,13 +25,17 @@ class Metrics:
     psnr_db: float
 
 
-def measure(estimate: Estimate, truth_bps: NDArray[np.floating]) -> Metrics:
+def measure(estimate: Estimate, truth_bps: Matrix) -> Metrics:
     """Over the pairs where the truth [N, N] is not NaN. It must hold some traffic."""
+    return measure_matrix(estimate.tm, estimate.low, estimate.high, truth_bps)
+
+
+def measure_matrix(tm: Matrix, low: Matrix, high: Matrix, truth_bps: Matrix) -> Metrics:
     known = ~np.isnan(truth_bps)
-    truth, x = truth_bps[known].astype(float), estimate.tm[known].astype(float)
+    truth, x = truth_bps[known].astype(float), tm[known].astype(float)
     error, largest = np.abs(x - truth), np.argsort(truth)[-int(np.ceil(LARGEST * len(truth))) :]
     slack = 1e-6 * truth  # the bands are fp32
-    covered = (estimate.low[known] <= truth + slack) & (truth - slack <= estimate.high[known])
+    covered = (low[known] <= truth + slack) & (truth - slack <= high[known])
     a, b = x / truth.max(), truth / truth.max()
     covariance = np.mean((a - a.mean()) * (b - b.mean()))
     brightness = (2 * a.mean() * b.mean() + SSIM_C1) / (a.mean() ** 2 + b.mean() ** 2 + SSIM_C1)

@@ -14,6 +14,10 @@ Batch = tuple[Any, ...]
 Progress = Callable[[str, int, int], None]  # the task, and its steps done and in all
 
 
+def silent(*progress: object) -> None:
+    """Reports nothing."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     """Adam's rate falls from `rate` to zero over `steps`, unless validation stops improving first."""
@@ -69,7 +73,7 @@ def train(
     schedule: Schedule,
     runtime: Runtime,
     validate: Callable[[], float] | None = None,
-    report: Callable[[int, int], None] = lambda done, total: None,
+    report: Callable[[int, int], None] = silent,
 ) -> None:
     """Train in place. With `validate`, the model ends with the weights that scored lowest, its first ones included."""
     stepper = Stepper(model, loss, runtime, schedule.clip)

@@ -32,9 +32,9 @@ class EdtmsrEstimator:
                 "the edtmsr model was trained for other nodes or groups. Train it again with `tmsrd train`."
             )
         members = [[network.end_index[name] for name in group] for group in groups]
-        self._grid = Grid(members, runtime.device)
+        self._grid = Grid(members, runtime.device, weights.settings["scale"])
         self._order = torch.tensor(network.group_of[[nodes[0] for nodes in members]], device=runtime.device)
-        module = Edtmsr(self._grid.scale)
+        module = Edtmsr(self._grid.scale, weights.settings["blocks"])
         weights.load_into(module)
         self._forward = runtime.graphed(runtime.place(module).eval())
 
@@ -44,11 +44,16 @@ class EdtmsrEstimator:
 
     @torch.no_grad()
     def __call__(self, query: Query) -> Prediction:
+        return with_sample_bands(fit(self.prior(query) + 1e-3, query.seen), query)
+
+    @torch.no_grad()
+    def prior(self, query: Query) -> Tensor:
+        """[B, 1, P]: the network's own output, as the paper scores it."""
         to_unit = query.seen.level / self._unit
         low = (self._low_resolution(query) * to_unit).view(-1, 1, self._grid.groups, self._grid.groups)
         image = self._forward(low[:, :, self._order][..., self._order].log1p())
-        prior = self._grid.pairs(image).clamp(0, MAX_LOG).expm1()[:, None] / to_unit
-        return with_sample_bands(fit(prior + 1e-3, query.seen), query)
+        prior: Tensor = self._grid.pairs(image).clamp(0, MAX_LOG).expm1()[:, None] / to_unit
+        return prior
 
     def _low_resolution(self, query: Query) -> Tensor:
         """[B, 1, G * G], with the missing cells from `shares`."""

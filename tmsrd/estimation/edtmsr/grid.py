@@ -12,10 +12,10 @@ MAX_SIDE = 4096
 
 
 class Grid:
-    """Each group gets `scale` rows and columns, the size of the largest. Smaller groups leave padding."""
+    """Each group gets `scale` rows and columns, at least the size of the largest. Smaller groups leave padding."""
 
-    def __init__(self, members: Sequence[Sequence[int]], device: torch.device) -> None:
-        self.groups, self.scale = len(members), max(map(len, members))
+    def __init__(self, members: Sequence[Sequence[int]], device: torch.device, scale: int = 1) -> None:
+        self.groups, self.scale = len(members), max(scale, *map(len, members))
         self.side = self.groups * self.scale
         if self.side > MAX_SIDE:
             raise TmsrdError(

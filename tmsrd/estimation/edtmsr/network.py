@@ -16,10 +16,11 @@ def _normalised() -> list[nn.Module]:
 
 
 class Edtmsr(nn.Module):
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, blocks: int = BLOCKS) -> None:
         super().__init__()
+        self.scale = scale
         self.head = nn.Sequential(_convolution(1, FEATURES), nn.PReLU())
-        self.blocks = nn.ModuleList(nn.Sequential(*_normalised(), nn.PReLU(), *_normalised()) for _ in range(BLOCKS))
+        self.blocks = nn.ModuleList(nn.Sequential(*_normalised(), nn.PReLU(), *_normalised()) for _ in range(blocks))
         self.merge = nn.Sequential(*_normalised())
         self.upsample = nn.Sequential(_convolution(FEATURES, scale**2), nn.PixelShuffle(scale))
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -46,7 +46,8 @@ class Tuning:
 
     def __init__(self, start: Weights, history: History, runtime: Runtime, samples: int) -> None:
         self._estimator, self._history, self._runtime = PlusEstimator(start, runtime), history, runtime
-        self._pairs = len(history.network.nodes) ** 2
+        self.network, self._pairs = self._estimator.network, len(history.network.nodes) ** 2
+        self._batch = int(np.clip(BATCH_PAIRS // self._pairs, 1, 32))
         self._rng = np.random.default_rng(0)
         self._stride = -(-samples // int(np.clip(BUDGET_PAIRS // (2 * self._pairs), 16, 1000)))
         self._snapshot_every = -(-samples // int(np.clip(BUDGET_PAIRS // (4 * self._pairs), 2, SNAPSHOTS)))
@@ -74,27 +75,50 @@ class Tuning:
     def _sets(self, for_stopping: bool) -> list[list[tuple[Inputs, Tensor]]]:
         return [examples for (stopping, _), examples in self._examples.items() if stopping == for_stopping]
 
-    def train(self, progress: Progress, steps: int = STEPS) -> Weights | None:
-        """The tuned weights, or None if too few samples came with sums."""
+    @cached_property
+    def _stacked(self) -> tuple[list[Examples], list[Examples]]:
+        """Those to learn from, and those to validate on."""
         learning, stopping = ([Examples(each) for each in self._sets(flag)] for flag in (False, True))
         self._examples.clear()
-        if not learning or not stopping:
+        return learning, stopping
+
+    @property
+    def is_ready(self) -> bool:
+        return all(self._stacked)
+
+    def train(self, progress: Progress, steps: int = STEPS) -> Weights | None:
+        """The weights that validate best, or None if too few samples came with sums."""
+        if not self.is_ready:
             return None
-        network, runtime = self._estimator.network, self._runtime
-        size, counts = int(np.clip(BATCH_PAIRS // self._pairs, 1, 32)), np.array([each.count for each in learning])
+        report = partial(progress, "Tuning edtmsr-plus")
+        train(self.network, self.loss, self.batches(), schedule(steps), self._runtime, self.validate, report)
+        return self.weights()
 
-        def batches() -> Iterator[Batch]:
-            while True:
-                examples = learning[self._rng.choice(len(learning), p=counts / counts.sum())]
-                yield examples, torch.tensor(self._rng.integers(examples.count, size=size), device=runtime.device)
+    def practise(self, steps: int, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        train(self.network, self.loss, self.batches(), schedule(steps), self._runtime)
 
-        def validate() -> float:
-            parts = [(e, i) for e in stopping for i in torch.arange(e.count, device=runtime.device).split(size)]
-            return float(sum(examples.loss(network, False, index) * len(index) for examples, index in parts))
+    @torch.no_grad()
+    def validate(self) -> float:
+        stopping, device = self._stacked[1], self._runtime.device
+        parts = [(each, index) for each in stopping for index in torch.arange(each.count).to(device).split(self._batch)]
+        total = sum(examples.loss(self.network, False, index) * len(index) for examples, index in parts)
+        return float(total) / sum(each.count for each in stopping)
 
-        def batch_loss(examples: Examples, index: Tensor) -> Tensor:
-            return examples.loss(network, runtime.bf16, index)
+    def weights(self) -> Weights:
+        return Weights.of(self.network, {"tuned": True})
 
-        schedule = Schedule(steps, RATE, warm_up=steps // 20, clip=1.0, check_every=max(1, steps // 8), patience=5)
-        train(network, batch_loss, batches(), schedule, runtime, validate, partial(progress, "Tuning edtmsr-plus"))
-        return Weights.of(network, {"tuned": True})
+    def batches(self) -> Iterator[Batch]:
+        learning = self._stacked[0]
+        counts = np.array([each.count for each in learning])
+        while True:
+            examples = learning[self._rng.choice(len(learning), p=counts / counts.sum())]
+            index = self._rng.integers(examples.count, size=self._batch)
+            yield examples, torch.tensor(index, device=self._runtime.device)
+
+    def loss(self, examples: Examples, index: Tensor) -> Tensor:
+        return examples.loss(self.network, self._runtime.bf16, index)
+
+
+def schedule(steps: int) -> Schedule:
+    return Schedule(steps, RATE, warm_up=steps // 20, clip=1.0, check_every=max(1, steps // 8), patience=5)
