@@ -1,5 +1,6 @@
 """`tmsrd evaluate`."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +17,12 @@ from tmsrd.config import load_config
 from tmsrd.config.fields import Period
 from tmsrd.errors import suggest
 from tmsrd.files import read_inputs
+from tmsrd.files.output import replacing
 from tmsrd.files.times import format_time
 from tmsrd.withholding import INPUTS
 
 if TYPE_CHECKING:
+    from tmsrd.evaluation import Backtest, Comparison
     from tmsrd.metrics import Metrics
 
 
@@ -47,6 +50,7 @@ def duration(text: str) -> int:
 @click.option("--sample-every", type=duration, help="Learn a fine sample only this often, like 6h.")
 @click.option("--model", "model_file", type=PATH, help="A file from `tmsrd train`, in place of `estimator.model`.")
 @click.option("--train", "training", is_flag=True, help="First train a model on all that comes before the scored part.")
+@click.option("-o", "--output", type=PATH, help="Also write a report with plots, as one .html file.")
 def command(
     inputs: tuple[Path, ...],
     config_path: Path,
@@ -54,29 +58,42 @@ def command(
     sample_every: int | None,
     model_file: Path | None,
     training: bool,
+    output: Path | None,
 ) -> None:
     """Backtest every estimator on a history that has fine samples, and say what measuring more would gain."""
     if training and model_file:
         raise click.UsageError("give --model or --train, not both.")
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"the report is HTML, so name it like {output.stem or 'report'}.html.")
     config = load_config(config_path, components=False)
     model_file = model_file or config.estimator.model
-    with progress_bars() as progress:
+    report = replacing(output, keep=(*inputs, config_path)) if output else nullcontext()
+    with report as draft, progress_bars() as progress:
         history = read_inputs(inputs, config.site, progress, config)
 
         from tmsrd.estimation.model_file import load_model  # torch is slow to import, so mistakes come first
         from tmsrd.evaluation import Backtest
+        from tmsrd.report.document import render
+        from tmsrd.report.tally import Tally
         from tmsrd.training import train
 
         backtest = Backtest(history, config.site, sums, sample_every)
         model = load_model(model_file) if model_file and not training else None
         if training:
             model = train(history.before(int(backtest.scored[0])), config.site, config.estimator, progress=progress)
-        results, gains = backtest.compare(config.estimator, model, progress)
+        tally = Tally(config.site.network, map(backtest.truth, backtest.scored_for(model).tolist()))
+        comparison = backtest.compare(config.estimator, model, progress, tally.add)
+        if draft:
+            draft.write_bytes(render(backtest, comparison, tally, trained=training).encode())
+    _print_tables(backtest, comparison)
+    if output:
+        click.echo(f"Wrote {output}.", err=True)
 
-    scored, scenario, console = backtest.scored_for(model), backtest.scenario, Console(highlight=False)
-    console.print(
-        f"Scored on {len(scored)} fine samples, from {format_time(int(scored[0]))} to {format_time(int(scored[-1]))}."
-    )
+
+def _print_tables(backtest: "Backtest", comparison: "Comparison") -> None:
+    results, gains = comparison.means, comparison.means_after_changes
+    scored, scenario, console = list(comparison.results["auto"]), backtest.scenario, Console(highlight=False)
+    console.print(f"Scored on {len(scored)} fine samples, from {format_time(scored[0])} to {format_time(scored[-1])}.")
     given = ", ".join(INPUTS[kind] for kind in scenario.inputs)
     console.print(f"Given {given}, and a fine sample every {timedelta(seconds=scenario.sample_every_s)}.")
     console.print(_estimator_table(results))

@@ -1,0 +1,1 @@
+"""The report of `tmsrd evaluate`: one HTML file that needs nothing else."""
