@@ -122,7 +122,7 @@ class Mosquitto:
 
 
 def write_certificate(folder, name, authority=None, key_password=None):
-    """Writes NAME.pem and NAME.key, for 127.0.0.1. With no `authority` it is one, and the result can be given as that."""
+    """Writes NAME.pem and NAME.key, for 127.0.0.1. With no `authority` it is one, to give to later calls."""
     key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
     signer, issuer = authority or (key, subject)
     now, serial, pem = datetime.now(UTC), x509.random_serial_number(), serialization.Encoding.PEM

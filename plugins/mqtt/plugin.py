@@ -1,68 +1,85 @@
 """Which payload goes to which topic."""
 
-import ssl
 from collections.abc import Iterator
-from typing import ClassVar
-from urllib.parse import quote
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import BaseModel
 
+from tmsrd.broker import readings_wire
+from tmsrd.broker.messages import Message, topic_level, topic_root
 from tmsrd.components import Site
-from tmsrd.errors import ConfigError
 from tmsrd.estimate import Estimate
+from tmsrd.readings import Readings
+from tmsrd.setup.probing import Finding, Probe
 
 from . import influx, payloads
 from .config import MqttSection
-from .connection import Connection
+
+if TYPE_CHECKING:
+    from tmsrd.components import Gap
+
+    from .delivery import Delivery
 
 
 class MqttPlugin:
     Config: ClassVar[type[BaseModel]] = MqttSection
-    _connection: Connection
+    _delivery: "Delivery"
 
     def __init__(self, config: MqttSection, site: Site) -> None:
-        self._config, self._name = config, site.name
-        self._root = f"tmsrd/{topic_level(site.name)}"
-        if config.ca_file:
-            self._tls()
+        self._config, self._site = config, site
+        self._root, self._client_id = topic_root(site.name), f"tmsrd-{topic_level(site.name)}"
+
+    def probe(self) -> Probe:
+        from tmsrd.broker.probe import probe
+
+        found = probe(self._config, self._client_id, write=f"{self._root}/probe")
+        return Probe([Finding(f"broker {self._config.url}", found)])
 
     def start(self) -> None:
-        client_id = self._config.client_id or f"tmsrd-{topic_level(self._name)}"
-        self._connection = Connection(self._config, self._tls(), client_id, f"{self._root}/status")
+        from .delivery import Delivery  # not above, to keep `tmsrd check` quick
+
+        topics = [f"{self._root}/readings/999999", *map(self._node_topic, self._site.network.nodes)]
+        self._delivery = Delivery(self._config, self._client_id, self._root, max(topics, key=len))
 
     def publish(self, estimate: Estimate) -> None:
-        for topic, payload in self.messages(estimate):
-            self._connection.send(f"{self._root}/{topic}", payload, retain=topic == "summary")
-        self._connection.flush()
+        self._delivery.deliver(estimate.start, partial(self.parts, estimate), self.summary(estimate))
+
+    def publish_readings(self, readings: Readings) -> None:
+        self._delivery.deliver(readings.start, partial(self.parts_of_readings, readings))
+
+    def publish_gap(self, gap: "Gap") -> None:
+        message = Message(f"{self._root}/missing", payloads.missing(self._site.name, gap))
+        self._delivery.deliver_alone(gap.start, message)
+
+    def is_waiting(self) -> bool:
+        return not self._delivery.connection.connected
 
     def stop(self) -> None:
-        self._connection.close()
+        self._delivery.stop()
 
-    def messages(self, estimate: Estimate) -> Iterator[tuple[str, bytes]]:
-        """Topics below the root, with their payloads. The summary comes last, and so marks the interval complete."""
-        name, limit = self._name, self._config.max_part_bytes
+    def parts(self, estimate: Estimate, limit: int) -> Iterator[Message]:
+        name, root = self._site.name, self._root
         for payload in payloads.coarse(name, estimate, limit):
-            yield "coarse", payload
-        for part, payload in enumerate(payloads.matrix(name, estimate, limit), 1):
-            yield f"matrix/{part}", payload
+            yield Message(f"{root}/coarse", payload)
+        matrix = payloads.binary_matrix if self._config.encoding == "binary" else payloads.matrix
+        for part, payload in enumerate(matrix(name, estimate, limit), 1):
+            yield Message(f"{root}/matrix/{part}", payload)
         if self._config.node_topics:
-            for row, node in enumerate(estimate.nodes):
-                for payload in payloads.node(name, estimate, row, limit):
-                    yield f"node/{topic_level(node)}", payload
+            for node, payload in payloads.nodes(name, estimate, limit):
+                yield Message(self._node_topic(node), payload)
         if self._config.influx:
             for payload in influx.payloads(name, estimate, limit):
-                yield "influx", payload
-        yield "summary", payloads.summary(name, estimate)
+                yield Message(f"{root}/influx", payload)
 
-    def _tls(self) -> ssl.SSLContext | None:
-        path = self._config.ca_file
-        try:
-            return ssl.create_default_context(cafile=path) if self._config.url.tls else None
-        except OSError as error:
-            cause = "it holds no certificate in PEM form" if isinstance(error, ssl.SSLError) else error.strerror
-            raise ConfigError(f"cannot use {path}: {cause}. Name the broker's CA certificate.", ("ca_file",)) from None
+    def summary(self, estimate: Estimate) -> Message:
+        """It goes last, and so marks the interval's end."""
+        return Message(f"{self._root}/summary", payloads.summary(self._site.name, estimate), retain=True)
 
+    def parts_of_readings(self, readings: Readings, limit: int) -> Iterator[Message]:
+        """Retained, since after a restart of the broker the sender may be back before the receiver is."""
+        for part, payload in enumerate(readings_wire.cut(readings, self._site, limit), 1):
+            yield Message(f"{self._root}/readings/{part}", payload, retain=True)
 
-def topic_level(name: str) -> str:
-    """Percent-encoded, since `/`, `+` and `#` have meanings in a topic."""
-    return quote(name, safe="")
+    def _node_topic(self, node: str) -> str:
+        return f"{self._root}/node/{topic_level(node)}"

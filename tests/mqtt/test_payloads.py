@@ -1,6 +1,8 @@
 import json
+import re
 from dataclasses import asdict, fields, replace
 from importlib.resources import files
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,12 +15,14 @@ from tmsrd.estimate import Summary
 from tmsrd.plugins.mqtt import MqttPlugin
 
 SCHEMA = json.loads(files("tmsrd.plugins.mqtt").joinpath("schema.json").read_bytes())
-AWKWARD = ["a/b", "+#", 'say "hi"', "Zürich, 1=2", "back\\", "NO"]
+AWKWARD = ["a/b", "+#", 'say "hi"', "Zürich, 1=2", "back\\", "NO", "=<script>%b"]
 
 
 def messages(site, estimate, **settings):
     config = MqttPlugin.Config(url="mqtt://127.0.0.1", **settings)
-    return list(MqttPlugin(config, site).messages(estimate))
+    plugin = MqttPlugin(config, site)
+    sent = [*plugin.parts(estimate, config.max_part_bytes), plugin.summary(estimate)]
+    return [(message.topic.split("/", 2)[2], message.payload) for message in sent]
 
 
 def on(topic, site):
@@ -28,7 +32,7 @@ def on(topic, site):
 
 def test_every_json_payload_follows_the_schema_which_names_every_key():
     Draft202012Validator.check_schema(SCHEMA)
-    site = site_of(AWKWARD, "AABBBC")
+    site = site_of(AWKWARD, "AABBBCC")
     for topic in ("summary", "coarse", "matrix", "node"):
         strict = {"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{topic}", "unevaluatedProperties": False}
         payloads = on(topic, site)
@@ -113,12 +117,55 @@ def test_the_longest_numbers_fit_and_move_no_pair_to_another_part(value):
 
 
 def test_names_stay_text_in_topics_and_line_protocol():
-    site = site_of(AWKWARD, "AABBBC", name="my core")
+    site = site_of(AWKWARD, "AABBBCC", name="my core")
     sent = dict(messages(site, estimate_of(site), node_topics=True, influx=True))
-    levels = ["a%2Fb", "%2B%23", "say%20%22hi%22", "Z%C3%BCrich%2C%201%3D2", "back%5C", "NO"]
+    levels = ["a%2Fb", "%2B%23", "say%20%22hi%22", "Z%C3%BCrich%2C%201%3D2", "back%5C", "NO", "%3D%3Cscript%3E%25b"]
     assert [json.loads(sent[f"node/{level}"])["src"] for level in levels] == AWKWARD
     lines = sent["influx"].decode().splitlines()
-    assert lines[3 * 6 + 4].startswith(r"tmsrd_pair,dst=back%5C,name=my\ core,src=Zürich\,\ 1\=2 bps=")
+    assert lines[3 * 7 + 4].startswith(r"tmsrd_pair,dst=back%5C,name=my\ core,src=Zürich\,\ 1\=2 bps=")
+    assert lines[6].startswith(r"tmsrd_pair,dst=\=<script>%b,name=my\ core,src=a/b bps=")
+    assert {f"bps_{name}" for name in AWKWARD} <= json.loads(sent["node/NO"]).keys()
     assert lines[-1].startswith(r"tmsrd_summary,name=my\ core total_bps=")
     assert ',estimator="shares",recent_error=0.25,' in lines[-1]
     assert lines[-1].endswith(",links_ignored=false,interval_s=60 1800000000000000000")
+
+
+def test_line_protocol_has_every_number_and_leaves_out_what_is_unknown():
+    site = site_of()
+    estimate = estimate_of(site)
+    estimate.low[0, 1] = estimate.high[0, 1] = np.nan
+    lines = dict(messages(site, estimate, influx=True))["influx"].decode().splitlines()[:-1]
+    found = [dict(field.split("=") for field in line.split()[1].split(",")) for line in lines]
+    assert "low" not in found[1]
+    for key, array in {"bps": estimate.tm, "low": estimate.low, "high": estimate.high}.items():
+        np.testing.assert_array_equal(np.array([each.get(key, "nan") for each in found], np.float32), array.ravel())
+    assert [each["measured"] == "true" for each in found] == estimate.measured.ravel().tolist()
+
+
+BINARY = {
+    "awkward names": (AWKWARD, 120_000),
+    "whole rows": ([f"n{index}" for index in range(100)], 8000),
+    "rows longer than a part": ([f"n{index}" for index in range(450)], 8000),
+    "the longest names": (LONG, 8000),
+}
+
+
+@pytest.mark.parametrize("case", BINARY)
+def test_the_decoder_in_the_docs_reads_the_binary_matrix(case):
+    page = (Path(__file__).parents[2] / "docs" / "topics.md").read_text()
+    (decoder,) = re.findall(r"```python\n(def decode.*?)```", page, re.DOTALL)
+    assert decoder.count("\n") == 5
+    exec(decoder, scope := {"json": json, "np": np})
+
+    nodes, limit = BINARY[case]
+    site, index = site_of(nodes, ["all"] * len(nodes)), {node: number for number, node in enumerate(nodes)}
+    estimate, cells = estimate_of(site), {}
+    sent = messages(site, estimate, encoding="binary", max_part_bytes=limit)
+    assert max(len(payload) for _, payload in sent) <= limit
+    for part, values in (scope["decode"](payload) for topic, payload in sent if topic.startswith("matrix")):
+        assert [row["validated"] for row in part["rows"]] == [row["src"] != nodes[-1] for row in part["rows"]]
+        where = np.ix_([index[row["src"]] for row in part["rows"]], [index[dst] for dst in part["dst"]])
+        for key in values.dtype.names:
+            cells.setdefault(key, np.full(estimate.tm.shape, np.nan))[where] = values[key]
+    for key, array in zip(cells, (estimate.tm, estimate.low, estimate.high, estimate.measured), strict=True):
+        np.testing.assert_array_equal(cells[key], array)

@@ -12,11 +12,11 @@ from typing import Self
 from prometheus_client import Counter, Gauge
 
 from tmsrd.errors import TmsrdError
-from tmsrd.health import REGISTRY
+from tmsrd.health import REGISTRY, flag, unflag
 
 from .config import BrokerSection
 from .messages import HUNG_UP, TOO_LARGE, Message, Presence, Refusal
-from .session import HEADER_BYTES, TIMED_OUT, Session, connect
+from .session import HEADER_BYTES, NO_REASON, TIMED_OUT, Session, connect
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ CONNECTED = Gauge("tmsrd_broker_connected", "Whether the broker is connected", [
 ACCEPTED = Counter("tmsrd_broker_accepted", "Messages that the broker acknowledged", ["client"], registry=REGISTRY)
 REFUSED = Counter("tmsrd_broker_refused", "Messages that the broker refused", ["client", "reason"], registry=REGISTRY)
 
+STAGES = {"plugin": "publish", "collector": "collect", "federation": "federate"}  # by role
 WINDOW = 16  # messages that await an answer
 HANG_UPS = 3  # in a row at one message, after which it counts as refused
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 10
@@ -46,6 +47,7 @@ class Connection:
         """`role` labels logs and metrics. `on_message` runs on the connection's thread, and must not wait for it."""
         self._config, self._role, self._client_id = config, role, config.client_id or client_id
         self._presence, self._subscriptions, self._on_message = presence, subscriptions, on_message
+        self._subject = STAGES[role], f"broker {config.url}"
         self._changed = Condition()
         self._session: Session | None = None
         self._closed = False
@@ -70,6 +72,11 @@ class Connection:
     def connected(self) -> bool:
         """True once the subscriptions stand."""
         return self._session is not None
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether `flush` has something to report."""
+        return bool(self._refusals)
 
     def max_payload_bytes(self, topic: str, timeout_s: float | None = None) -> int:
         """Wait for the broker, and give the limit that it announced, or else MQTT's own."""
@@ -99,6 +106,7 @@ class Connection:
             self._changed.notify_all()
         self._ring()
         self._thread.join(GOODBYE_S + 1)  # it may be stuck in a name lookup or a handshake
+        unflag(*self._subject)
 
     def _wait_for(self, condition: Callable[[], bool], timeout_s: float | None) -> None:
         if not self._changed.wait_for(lambda: self._closed or condition(), timeout_s):
@@ -139,6 +147,7 @@ class Connection:
                 log.warning("broker %s: refused %s: %s. Check its ACL.", self._config.url, presence.topic, answer)
             log.info("%s: connected to the broker %s with MQTT %s", self._role, self._config.url, session.version)
             self.trouble = ""
+            unflag(*self._subject)
             self._set_session(session)
             self._exchange(session)
         finally:
@@ -176,7 +185,8 @@ class Connection:
     def _note_hang_up(self, reason: str, in_flight: int) -> None:
         """MQTT 3.1.1 has no other way to refuse. The suspects go one at a time, to find which it is."""
         self._complain(
-            f"the connection was lost ({reason}). If that keeps happening, check its limit on a message's size, "
+            f"the connection was lost{'' if reason == NO_REASON else f' ({reason})'}. "
+            "If that keeps happening, check its limit on a message's size, "
             "and that no other daemon has the same `name` or `client_id`."
         )
         if in_flight and reason != TIMED_OUT:
@@ -211,6 +221,7 @@ class Connection:
     def _complain(self, trouble: str) -> None:
         if trouble != self.trouble and not self._closed:
             log.warning("%s: broker %s: %s", self._role, self._config.url, trouble)
+            flag(*self._subject, trouble)
         self.trouble = trouble
 
 

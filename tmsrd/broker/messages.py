@@ -31,6 +31,11 @@ class Presence:
     offline: bytes = b"offline"
 
 
+def topic_root(name: str) -> str:
+    """Where the daemon of this name publishes."""
+    return f"tmsrd/{topic_level(name)}"
+
+
 def topic_level(name: str) -> str:
     """Percent-encoded, since `/`, `+` and `#` have meanings in a topic."""
     return quote(name, safe="")

@@ -22,9 +22,7 @@ def probe(config: BrokerSection, client_id: str, *, write: str | None = None, re
                 raise TmsrdError(f"refused a message to {write}: {answer}. Check its ACL.")
     except TmsrdError as error:
         raise TmsrdError(f"broker {config.url}: {error}") from None
-    found = (
-        f"broker {config.url}: connected with MQTT {session.version}, {'over' if config.url.tls else 'without'} TLS."
-    )
+    found = f"connected with MQTT {session.version}, {'over' if config.url.tls else 'without'} TLS."
     if session.max_packet_bytes < MAX_PACKET_BYTES:
         found += f" It takes messages of up to {session.max_packet_bytes} bytes."
     if write and session.version != "5":

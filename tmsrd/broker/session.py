@@ -27,7 +27,7 @@ HEADER_BYTES = 10  # of a PUBLISH at most, beside its topic
 KEEPALIVE_S = 30
 ANSWER_S = 15
 FIRST_ANSWER_S = 2
-WRONG_VERSION, TIMED_OUT = "Unsupported protocol version", "Keep alive timeout"
+WRONG_VERSION, TIMED_OUT, NO_REASON = "Unsupported protocol version", "Keep alive timeout", "Unspecified error"
 ADVICE = {
     WRONG_VERSION: "Check `version`.",
     "Client identifier not valid": "Check `client_id`.",

@@ -1,0 +1,154 @@
+"""Gets an interval's messages to the broker, and decides what to do about those that it refuses."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from threading import Event
+
+from prometheus_client import Counter
+
+from tmsrd import health
+from tmsrd.broker.config import MIN_PART_BYTES, PublisherSection
+from tmsrd.broker.connection import Connection
+from tmsrd.broker.messages import HUNG_UP, TOO_LARGE, Message, Presence, Refusal
+from tmsrd.errors import TmsrdError
+
+log = logging.getLogger(__name__)
+
+INCOMPLETE = Counter(
+    "tmsrd_mqtt_intervals_incomplete", "Intervals published without some refused messages", registry=health.REGISTRY
+)
+
+PAUSES_S = (1, 2, 4)  # before each further try of a message that is newly refused
+FOR_SIZE = (TOO_LARGE, HUNG_UP)
+ADVICE = {
+    "Not authorized": "Let this daemon write there, in the broker's ACL.",
+    TOO_LARGE: f"Let the broker take messages of {MIN_PART_BYTES} bytes or more.",
+    HUNG_UP: "Check the broker's ACL, and its limit on a message's size.",
+}
+Parts = Callable[[int], Iterable[Message]]  # an interval's messages, given the largest payload
+
+
+@dataclass
+class _Outcome:
+    accepted: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+    tried: set[str] = field(default_factory=set)  # kinds of message
+
+
+class Delivery:
+    def __init__(self, config: PublisherSection, client_id: str, root: str, longest_topic: str) -> None:
+        self._config, self._root, self._longest_topic = config, root, longest_topic
+        self._presence = Presence(f"{root}/status")
+        self.connection = Connection(config, "plugin", client_id, presence=self._presence)
+        self._stopped = Event()
+        self._limit = config.max_part_bytes
+        self._largest_accepted = 0
+        self._given_up: set[str] = set()  # the kinds of message that were refused to the last
+        self._held: int | None = None  # the interval that was last left in the store
+        self._subject = f"messages to {config.url}"
+
+    def deliver(self, start: int, parts: Parts, summary: Message | None = None) -> None:
+        """Raises TmsrdError, so that the interval waits in the store, while the broker seems to take nothing."""
+        outcome = self._insist(self._send_fitted(parts))
+        ends_refused = bool(outcome.refusals)
+        if summary:
+            last = self._insist(self._send([summary]))
+            outcome = _Outcome(
+                outcome.accepted + last.accepted, outcome.refusals + last.refusals, outcome.tried | last.tried
+            )
+            ends_refused = bool(last.refusals)
+        refused = {self._kind(refusal.message) for refusal in outcome.refusals}
+        is_news = bool(refused - self._given_up)
+        if refused and (not outcome.accepted or (ends_refused and is_news and self._held != start)):
+            self._held = start
+            complaint = self._complain(outcome.refusals, "Intervals wait in the store meanwhile.")
+            raise TmsrdError(f"broker {self._config.url}: {complaint}")
+        if refused:
+            INCOMPLETE.inc()
+            complaint = self._complain(outcome.refusals, "Intervals go out without those messages meanwhile.")
+            if is_news:
+                log.warning("broker %s: %s", self._config.url, complaint)
+        self._remember(outcome.tried, refused)
+
+    def deliver_alone(self, start: int, message: Message) -> None:
+        """Its refusal must not hold up the estimates, so `status` then shows whether the broker takes anything."""
+        if self._send([message]).refusals:
+            self.deliver(start, lambda _: [message], Message(self._presence.topic, self._presence.online, retain=True))
+        else:
+            self._remember({self._kind(message)}, set())
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.connection.close()
+        health.unflag("publish", self._subject)
+
+    def _send_fitted(self, parts: Parts) -> _Outcome:
+        """Only some brokers announce their limit. The rest hang up, and then the parts are halved until they pass."""
+        announced = self.connection.max_payload_bytes(self._longest_topic)
+        self._lower_limit(announced, f"takes at most {announced} bytes in a message")
+        while True:
+            outcome = self._send(parts(self._limit))
+            size = max(map(_size_to_halve, outcome.refusals), default=0)
+            if not size or not self._lower_limit(size // 2, f"would not take a message of {size} bytes"):
+                return outcome
+
+    def _lower_limit(self, limit: int, why: str) -> bool:
+        if (limit := max(limit, MIN_PART_BYTES)) >= self._limit:
+            return False
+        self._limit = limit
+        log.warning("broker %s: %s, so parts are now up to %d. Set `max_part_bytes`.", self._config.url, why, limit)
+        return True
+
+    def _send(self, messages: Iterable[Message]) -> _Outcome:
+        """A refusal may cost several reconnections, so nothing is queued behind a message of a new kind or size."""
+        sent, refusals, tried, hopeless = 0, [], set(), set()
+        for message in messages:
+            if (kind := self._kind(message)) in hopeless:
+                continue
+            self.connection.send(message)
+            sent += 1
+            if kind not in tried or len(message.payload) > self._largest_accepted or self.connection.was_refused:
+                tried.add(kind)
+                refusals += (latest := self.connection.flush())
+                hopeless |= {self._kind(refusal.message) for refusal in latest if refusal.reason in FOR_SIZE}
+                if any(map(_size_to_halve, latest)):
+                    self._largest_accepted = 0
+                    break
+                if not latest:
+                    self._largest_accepted = max(self._largest_accepted, len(message.payload))
+        refusals += self.connection.flush()
+        return _Outcome(sent - len(refusals), refusals, tried)
+
+    def _insist(self, outcome: _Outcome) -> _Outcome:
+        """A refusal may pass, as a quota's does. One that outlasted the last interval holds up no other."""
+        for pause_s in PAUSES_S:
+            final = [each for each in outcome.refusals if each.reason in FOR_SIZE]
+            again = [each.message for each in outcome.refusals if each.reason not in FOR_SIZE]
+            if all(self._kind(message) in self._given_up for message in again):
+                break
+            self._stopped.wait(pause_s)
+            retried = self._send(again)
+            outcome = _Outcome(outcome.accepted + retried.accepted, final + retried.refusals, outcome.tried)
+        return outcome
+
+    def _remember(self, tried: set[str], refused: set[str]) -> None:
+        self._given_up = self._given_up - tried | refused
+        if not self._given_up:
+            health.unflag("publish", self._subject)
+
+    def _kind(self, message: Message) -> str:
+        return message.topic.removeprefix(f"{self._root}/").partition("/")[0]
+
+    def _complain(self, refusals: list[Refusal], meanwhile: str) -> str:
+        first, others = refusals[0], f" and {len(refusals) - 1} more" if refusals[1:] else ""
+        advice = ADVICE.get(first.reason, "See the broker's log.")
+        complaint = f"refused {first.message.topic}{others}: {first.reason}. {advice} {meanwhile}"
+        health.flag("publish", self._subject, complaint)
+        return complaint
+
+
+def _size_to_halve(refusal: Refusal) -> int:
+    """Zero if smaller parts would not help."""
+    size = len(refusal.message.payload)
+    return size if refusal.reason in FOR_SIZE and size > MIN_PART_BYTES else 0
