@@ -101,3 +101,49 @@ def test_spellings_of_a_time(text, seconds):
 def test_one_date_settles_the_order_of_the_others():
     assert parse_times(["03/04/2026 12:00", "14/03/2026 12:00"])[0].tolist() == [NOON + 20 * 86400, NOON]
     assert parse_times(["03/04/2026 12:00", "03/14/2026 12:00"])[0].tolist() == [NOON - 10 * 86400, NOON]
+
+
+def test_finer_readings_are_averaged_where_they_cover_the_interval(tmp_path, caplog):
+    rows = [f"{NOON + 100 * step},ams,NO,{step},4\n" for step in range(7)] + [f"{NOON},ams,*,5,\n"]
+    (tmp_path / "a.csv").write_text("time,src,dst,bps,error\n" + "".join(rows[:2] + rows[7:]))
+    (tmp_path / "b.csv").write_text("time,src,dst,bps,error\n" + "".join(rows[2:7]))
+    error = pytest.approx(4 / 3**0.5)
+    assert [(row[0], *row[5:]) for row in named(read_inputs([tmp_path], SITE))] == [(0, 1, error), (300, 4, error)]
+    assert "In 2 interval(s)" in caplog.text
+
+
+def write_matrices(path, levels, extra=()):
+    if path.suffix == ".npz":
+        tm = np.ones((4, 4)) * np.array(levels)[:, None, None]
+        np.savez(path, tm=tm, time=NOON + 300 * np.arange(len(tm)), nodes=NETWORK.nodes)
+        return path
+    pairs = [f"{src},{dst}" for src in NETWORK.nodes for dst in NETWORK.nodes]
+    return write_csv(path, *((300 * t, f"{pair},{bps}") for t, bps in enumerate(levels) for pair in pairs), *extra)
+
+
+LEVELS = {
+    "corrupt and empty": ([12_000, 1, 0, 1, 2, 500, 1], [0, 2, 5]),
+    "a busy day": ([1, 1, 15, 1], []),
+    "a lasting rise": ([1] * 150 + [100] * 60, []),
+    "a run of corrupt ones": ([1] * 100 + [900] * 12 + [1] * 5, range(100, 112)),
+}
+
+
+@pytest.mark.parametrize("name", ["m.npz", "m.csv"])
+@pytest.mark.parametrize(("levels", "left_out"), LEVELS.values(), ids=LEVELS)
+def test_corrupt_and_empty_matrices_are_missing(tmp_path, name, levels, left_out):
+    starts = read_inputs([write_matrices(tmp_path / name, levels)], SITE).starts
+    assert ((starts - NOON) // 300).tolist() == [t for t in range(len(levels)) if t not in left_out]
+
+
+def test_a_surge_beside_sums_is_left_for_those_to_judge(tmp_path):
+    path = write_matrices(tmp_path / "m.csv", [1, 1, 50, 1], [(600, "ams,*,200")])
+    assert [len(readings) for readings in read_inputs([path], SITE)] == [16, 16, 17, 16]
+
+
+def test_a_folder_stands_for_the_inputs_in_it(tmp_path):
+    (tmp_path / "march").mkdir()
+    write_csv(tmp_path / "march" / "a.CSV", (0, "ams,NO,1"))
+    for name in ("README.txt", ".a.csv", "c.yaml"):
+        (tmp_path / name).write_text("no input")
+    assert len(read_inputs([tmp_path], SITE)) == 1

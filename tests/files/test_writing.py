@@ -16,6 +16,7 @@ def estimate(index):
     tm = np.random.default_rng(index).lognormal(15, 8, (4, 4)).astype(np.float32).T
     values = {
         "start": NOON + 300 * index,
+        "interval_s": 300,
         "nodes": NETWORK.nodes,
         "tm": tm,
         "low": tm / 2,

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from tmsrd.components import installed
 from tmsrd.config import Config
+from tmsrd.errors import TmsrdError
 from tmsrd.files.csv_layout import header_has
 from tmsrd.files.history import History
+from tmsrd.files.rules import names_of
 
 CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
-FLOW_COLUMNS = (("ts", "ibyt"), ("firstseen", "bytes"), ("packets", "bytes"))  # nfdump, nfdump 1.7.5 on, and pmacct
+FLOW_COLUMNS = (("ts", "ibyt"), ("packets", "bytes"))  # of nfdump 1.7.1, and of later ones and pmacct
 
 
 def is_capture(path: Path) -> bool:
@@ -39,5 +41,11 @@ def is_flow_csv(path: Path) -> bool:
 def read_flow_csv(paths: Sequence[Path], config: Config) -> History:
     """What nfdump or pmacct wrote."""
     flow = installed("collectors")["flow"].load()
-    collector = config.build_collector("flow") if "flow" in (config.document.data.get("collectors") or {}) else None
-    return History.of(flow.replay_tables(paths, collector, config.site))
+    records = flow.read_tables(paths, config.site.interval_s)
+    if not records.parts:
+        raise TmsrdError(f"{names_of(paths)}: there are no flow records. Print them again, with a wider filter.")
+    if "flow" in (config.document.data.get("collectors") or {}):
+        collector = config.build_collector("flow")
+    else:
+        collector = flow.for_exporters(records.exporters, names_of(paths), config.site)
+    return History.of(collector.replay_records(records))

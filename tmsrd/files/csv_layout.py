@@ -12,11 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, TextIO
 
+import numpy as np
+
 from tmsrd.errors import TmsrdError
 
 DELIMITERS = ",;\t|"
 UNIT_SEPARATOR = "\x1f"
 FORMULA_STARTS = ("=", "+", "-", "@")
+BLOCK_CHARACTERS = 1 << 18
 MAX_HEADER_END = 65536  # characters from the start of the file
 
 
@@ -27,6 +30,7 @@ class Layout:
     header_line: int
     names: tuple[str, ...]  # every cell of the header, in lower case
     columns: dict[str, int]  # the positions of those that are wanted
+    aside: str = ""  # a pattern for the first cell of the rows that hold no data, such as a program's summary
 
     def fault(self, line: int, message: str) -> TmsrdError:
         return TmsrdError(f"{self.path}:{line}: {message}")
@@ -37,7 +41,8 @@ class Layout:
             line = first = self.header_line + 1
             try:
                 for cells in reader:
-                    if any(cells[index].strip(" ") for index in self.columns.values() if index < len(cells)):
+                    is_filled = any(cells[index].strip(" ") for index in self.columns.values() if index < len(cells))
+                    if is_filled and not (self.aside and re.fullmatch(self.aside, cells[0])):
                         yield line, cells
                     line = first + reader.line_num
             except csv.Error as error:
@@ -63,24 +68,33 @@ class Layout:
         )
 
     @contextmanager
-    def plain(self) -> Iterator[tuple[IO[Any], str]]:
-        """An open file with one line above the rows, one kind of line end and no quoting; and its delimiter.
+    def plain(self) -> Iterator[tuple[IO[Any], str, str]]:
+        """An open file with one line above the rows, one kind of line end and tidy quotes; its delimiter and quote.
 
         DuckDB silently loses rows or characters after an untidy title, mixed line ends or a quote left open, so any
         other file is copied first. A quote left open raises csv.Error.
         """
         with _open(self.path) as file:
-            has_quotes = any('"' in block for block in iter(lambda: file.read(2**16), ""))
-            if not has_quotes and self.header_line == 1 and file.newlines in ("\n", "\r\n"):
+            lines_above = list(islice(file, self.header_line))
+            is_tidy = all(_has_tidy_quotes(block, self.delimiter) for block in _blocks(file))
+            if is_tidy and len(lines_above) == 1 and '"' not in lines_above[0] and file.newlines in ("\n", "\r\n"):
                 file.seek(0)
-                yield file, self.delimiter
+                yield file, self.delimiter, '"'
                 return
-        with self._reader() as reader, TemporaryFile("w+", encoding="utf-8", errors="surrogateescape") as copy:
+        with TemporaryFile("w+", encoding="utf-8", errors="surrogateescape") as copy:
             copy.write("header\n")
-            rows = map(UNIT_SEPARATOR.join, reader)
-            copy.writelines(row.replace("\r", " ").replace("\n", " ") + "\n" for row in rows)
+            copy.writelines(self._tidy_blocks() if is_tidy else self._unquoted_lines())
             copy.seek(0)
-            yield copy, UNIT_SEPARATOR
+            yield (copy, self.delimiter, '"') if is_tidy else (copy, UNIT_SEPARATOR, "")
+
+    def _tidy_blocks(self) -> Iterator[str]:
+        with _open(self.path, newline=None) as file:
+            list(islice(file, self.header_line))
+            yield from _blocks(file)
+
+    def _unquoted_lines(self) -> Iterator[str]:
+        with self._reader() as reader:
+            yield from (row.replace("\r", " ").replace("\n", " ") + "\n" for row in map(UNIT_SEPARATOR.join, reader))
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
@@ -133,8 +147,24 @@ def _first_lines(path: Path) -> list[str]:
         raise TmsrdError(f"{path}: {error.strerror}.") from error
 
 
-def _open(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
+def _open(path: Path, newline: str | None = "") -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="surrogateescape", newline=newline)
+
+
+def _blocks(file: TextIO) -> Iterator[str]:
+    """Of whole lines."""
+    return iter(lambda: file.read(BLOCK_CHARACTERS) + file.readline(), "")
+
+
+def _has_tidy_quotes(lines: str, delimiter: str) -> bool:
+    """Whether each pair of quotes encloses a whole cell, or a part up to a doubled quote, within one line."""
+    if '"' not in lines:
+        return True
+    octets = np.frombuffer(f"\n{lines}\n".encode(errors="surrogateescape"), np.uint8)
+    quotes, is_edge = np.flatnonzero(octets == ord('"')), np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))
+    line_ends = np.flatnonzero((octets == ord("\n")) | (octets == ord("\r")))
+    closed = not (np.searchsorted(quotes, line_ends) % 2).any()
+    return bool(closed and is_edge[octets[quotes[::2] - 1]].all() and is_edge[octets[quotes[1::2] + 1]].all())
 
 
 def _first_rows(lines: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:

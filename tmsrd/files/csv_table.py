@@ -106,10 +106,12 @@ def _scan(
     texts = [name for name in texts if name in layout.columns]
     numbers = [name for name in numbers if name in layout.columns]
     rows = _rows_query(layout, numbers)
-    with layout.plain() as (file, delimiter), duckdb.connect(config=_SETTINGS) as db:
+    with layout.plain() as (file, delimiter, quote), duckdb.connect(config=_SETTINGS) as db:
         parameters = {
             "file": f"/dev/fd/{file.fileno()}",  # DuckDB would take the name for a glob or a URL
             "delimiter": delimiter,
+            "quote": quote,
+            "aside": layout.aside,
             "columns": {f"c{index}": "VARCHAR" for index in range(len(layout.names) + 1)},
         }
         db.execute("SET enable_progress_bar = false;" + _MACROS)
@@ -142,9 +144,9 @@ def _rows_query(layout: Layout, numbers: Sequence[str]) -> str:
             {", ".join(f"number({cell[name]}) AS {name}_value" for name in numbers)},
             coalesce({cell[numbers[0]]} IS NULL OR {" OR ".join(surplus)}, false) AS misfit
         FROM read_csv($file, auto_detect = false, header = false, skip = 1, delim = $delimiter, columns = $columns,
-            quote = '', escape = '', strict_mode = false, null_padding = true, nullstr = chr(10),
+            quote = $quote, escape = $quote, strict_mode = false, null_padding = true, nullstr = chr(10),
             buffer_size = 4194304)
-        WHERE CASE {" ".join(filled)} END"""
+        WHERE CASE WHEN $aside <> '' AND regexp_full_match(c0, $aside) THEN false {" ".join(filled)} END"""
 
 
 def _unreadable(layout: Layout) -> TmsrdError:

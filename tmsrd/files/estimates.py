@@ -1,8 +1,8 @@
-"""Writes estimates as a series .npz or a long CSV, holding one in memory at a time."""
+"""Writes matrices as a series .npz, a long CSV or a square CSV, holding one in memory at a time."""
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -16,19 +16,21 @@ from numpy.typing import NDArray
 from tmsrd.errors import TmsrdError
 from tmsrd.estimate import Estimate
 from tmsrd.files.csv_layout import spreadsheet_cell
+from tmsrd.files.matrix import Matrix
 from tmsrd.files.times import format_time
 
-CSV_HEADER = b"time,src,dst,bps,low,high,measured,validated,row_error\n"
+Matrices = Iterable[Estimate | Matrix]
+_WORDS = (b"false", b"true")
 
 
-def write_npz(path: Path, estimates: Iterable[Estimate]) -> None:
+def write_npz(path: Path, matrices: Matrices) -> None:
     """The members of a zip file are written one after another, so each array waits in a file of its own."""
-    estimates = iter(estimates)
-    first = next(estimates)
+    rest = map(Matrix.of, matrices)
+    first = next(rest)
     with ExitStack() as stack:
         spools = {name: stack.enter_context(TemporaryFile(dir=path.parent)) for name in _arrays(first)}
-        for estimate in chain([first], estimates):
-            for name, array in _arrays(estimate).items():
+        for matrix in chain([first], rest):
+            for name, array in _arrays(matrix).items():
                 spools[name].write(array.tobytes())
         archive = stack.enter_context(zipfile.ZipFile(path, "w"))
         with archive.open("nodes.npy", "w") as member:
@@ -42,49 +44,75 @@ def write_npz(path: Path, estimates: Iterable[Estimate]) -> None:
                 shutil.copyfileobj(spool, member)
 
 
-def _arrays(estimate: Estimate) -> dict[str, NDArray[Any]]:
-    return {
-        "time": np.asarray(estimate.start, np.int64),
-        "tm": np.asarray(estimate.tm, np.float32),
-        "low": np.asarray(estimate.low, np.float32),
-        "high": np.asarray(estimate.high, np.float32),
-        "measured": np.asarray(estimate.measured, bool),
-        "validated": ~np.isnan(estimate.row_sample_age_s),
-        "row_error": np.asarray(estimate.row_error, np.float32),
+def _arrays(matrix: Matrix) -> dict[str, NDArray[Any]]:
+    arrays = {
+        "time": np.asarray(matrix.start, np.int64),
+        **{name: np.asarray(getattr(matrix, name), np.float32) for name in ("tm", "low", "high", "row_error")},
+        "measured": np.asarray(matrix.measured, bool),
+        "validated": matrix.validated,
     }
+    return arrays if matrix.coverage is None else arrays | {"coverage": matrix.coverage, "end": np.asarray(matrix.end)}
 
 
-def write_csv(path: Path, estimates: Iterable[Estimate]) -> None:
-    """One row for each interval and pair."""
+def write_csv(path: Path, matrices: Matrices) -> None:
     with path.open("wb") as file:
-        file.write(CSV_HEADER)
-        names: list[bytes] = []
-        for estimate in estimates:
-            names = names or [spreadsheet_cell(name).encode() for name in estimate.nodes]
-            file.writelines(_csv_rows(estimate, names))
+        file.writelines(long_lines(matrices))
 
 
-def _csv_rows(estimate: Estimate, names: list[bytes]) -> Iterable[bytes]:
-    arrays, time = _arrays(estimate), format_time(estimate.start).encode()
-    rates = np.stack([arrays["tm"], arrays["low"], arrays["high"]], -1)
-    errors, words = _number_cells(arrays["row_error"][:, None]), (b"false", b"true")
-    for index, src in enumerate(names):
-        head, validated = b"%b,%b" % (time, src), words[bool(arrays["validated"][index])]
-        tails = [b"%b,%b,%b\n" % (measured, validated, errors[index]) for measured in words]
-        pairs = zip(names, _number_cells(rates[index]), arrays["measured"][index].tolist(), strict=True)
-        yield b"".join([b",".join((head, dst, numbers, tails[measured])) for dst, numbers, measured in pairs])
+def long_lines(matrices: Matrices) -> Iterator[bytes]:
+    """One row for each matrix and pair. A statistic also has its coverage and its end."""
+    names: list[bytes] = []
+    for matrix in map(Matrix.of, matrices):
+        extra = [] if matrix.coverage is None else [matrix.coverage]
+        if not names:
+            names = _name_cells(matrix)
+            yield b"time,src,dst,bps,low,high,%bmeasured,validated,row_error%b\n" % (
+                (b"coverage,", b",end") if extra else (b"", b"")
+            )
+        time, end = format_time(matrix.start).encode(), b"," + format_time(matrix.end).encode() if extra else b""
+        numbers = np.stack([matrix.tm, matrix.low, matrix.high, *extra], -1)
+        for src, rates, measured, marks in zip(names, numbers, matrix.measured.tolist(), _marks(matrix), strict=True):
+            head, tails = b"%b,%b" % (time, src), [b"%b,%b%b\n" % (word, marks, end) for word in _WORDS]
+            pairs = zip(names, _number_cells(rates), measured, strict=True)
+            yield b"".join([b",".join((head, dst, cells, tails[is_measured])) for dst, cells, is_measured in pairs])
+
+
+def square_lines(matrices: Matrices) -> Iterator[bytes]:
+    """One row for each matrix and source, with a column for each destination."""
+    names: list[bytes] = []
+    for matrix in map(Matrix.of, matrices):
+        if not names:
+            names = _name_cells(matrix)
+            yield b"time,src,%b,validated,row_error\n" % b",".join(names)
+        time, rows = (
+            format_time(matrix.start).encode(),
+            zip(names, _number_cells(matrix.tm), _marks(matrix), strict=True),
+        )
+        yield b"".join(b"%b,%b,%b,%b\n" % (time, *row) for row in rows)
+
+
+def _name_cells(matrix: Matrix) -> list[bytes]:
+    return [spreadsheet_cell(name).encode() for name in matrix.nodes]
+
+
+def _marks(matrix: Matrix) -> list[bytes]:
+    """For each row, the cells `validated` and `row_error`."""
+    errors = _number_cells(matrix.row_error[:, None])
+    return [
+        _WORDS[validated] + b"," + error for validated, error in zip(matrix.validated.tolist(), errors, strict=True)
+    ]
 
 
 def _number_cells(table: NDArray[np.float32]) -> list[bytes]:
     """Each row as CSV cells, with NaN empty. orjson prints the shortest exact digits, far faster than Python does."""
-    text = orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(np.ascontiguousarray(table, np.float32), option=orjson.OPT_SERIALIZE_NUMPY)
     return text[2:-2].replace(b"null", b"").split(b"],[")
 
 
 WRITERS = {".npz": write_npz, ".csv": write_csv}
 
 
-def writer_for(path: Path) -> Callable[[Path, Iterable[Estimate]], None]:
+def writer_for(path: Path) -> Callable[[Path, Matrices], None]:
     """The writer that the name asks for. It takes one estimate or more."""
     if path.suffix.lower() not in WRITERS:
         raise TmsrdError(f"{path}: unknown kind of output. The name must end in {' or '.join(WRITERS)}.")

@@ -15,6 +15,7 @@ from tmsrd.files.averaging import averaged
 from tmsrd.files.captures import CAPTURE_ENDINGS, is_capture, is_flow_csv, read_captures, read_flow_csv
 from tmsrd.files.history import History
 from tmsrd.files.readings_csv import read_readings_csv
+from tmsrd.files.rules import names_of
 from tmsrd.files.series import read_series, samples_of
 from tmsrd.files.xml_matrices import read_xml_series
 
@@ -145,7 +146,3 @@ def format_of(path: Path) -> Format:
         endings = ", ".join([*ENDINGS, *CAPTURE_ENDINGS])
         raise TmsrdError(f"{path}: unknown kind of input. The name must end in one of {endings}.")
     return Format.FLOWS if kind == Format.READINGS and is_flow_csv(path) else kind
-
-
-def names_of(paths: Sequence[Path]) -> str:
-    return ", ".join(map(str, paths)) if len(paths) <= 3 else f"{paths[0]} and {len(paths) - 1} more files"

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
-from tmsrd.files.inputs import Format, files_in, format_of, names_of
+from tmsrd.files.inputs import Format, files_in, format_of
 from tmsrd.files.readings_csv import is_sound, rates_of, readings_table, times_of, usual_step_s
+from tmsrd.files.rules import names_of
 from tmsrd.files.series import Series, read_series
 from tmsrd.files.xml_matrices import MAX_NODES, read_xml_series
 from tmsrd.network import ANY

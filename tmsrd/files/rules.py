@@ -1,5 +1,7 @@
 """What every kind of input must obey, and the words for when it doesn't."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,3 +34,7 @@ def uneven_step(step_s: int, interval_s: int) -> str:
         f"the times are {step_s} s apart, which does not go evenly into the config's `interval` of {interval_s} s. "
         "Set `interval` to a multiple of that step."
     )
+
+
+def names_of(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths)) if len(paths) <= 3 else f"{paths[0]} and {len(paths) - 1} more files"

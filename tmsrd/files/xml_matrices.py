@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from tmsrd.errors import TmsrdError
 from tmsrd.files import rules
 from tmsrd.files.series import Series
+from tmsrd.files.sndlib import NOT_MEASURED
 from tmsrd.files.times import parse_times
 from tmsrd.files.xml_document import SNDLIB_TIME, is_topology, read_xml
 
 log = logging.getLogger(__name__)
 
 MAX_NODES = 4096
-NOT_MEASURED = "tmsrd, not a measurement"  # how the `origin` of an exported estimate or statistic starts
 TOTEM_UNITS = {"bps": 1.0, "kbps": 1e3, "mbps": 1e6, "gbps": 1e9}
 SNDLIB_UNITS = {"bitpersec": 1.0, "kbitpersec": 1e3, "mbitpersec": 1e6, "gbitpersec": 1e9}
 SECONDS = {"": 1, "s": 1, "sec": 1, "min": 60, "h": 3600, "hour": 3600, "day": 86400}
