@@ -1,7 +1,7 @@
 // Draws what heatmap.py gives. One unit on either axis is one name, however many share a cell.
 "use strict";
 
-const DECADES = 5; // that the colours span at most
+const DECADES = 4; // that the colours span, below the largest rate's
 const LABEL_PIXELS = 14;
 
 // `describe(row, column)` gives the lines of a cell's tooltip. `chosen` is a [src, dst] to frame.
@@ -21,27 +21,31 @@ async function drawHeatMap(target, chart, { describe, onClick, chosen, scaledLik
   };
   const strip = chart.validated?.includes(false) ? dst.names.length / 40 : 0;
   const room = Math.min(target.clientWidth - 130, target.clientHeight - 60) / LABEL_PIXELS;
-  const axis = (side, range) => ({ ...ticks(side, room), range, type: "linear", showgrid: false, ticks: "" });
+  const bare = { type: "linear", showgrid: false, showline: false, ticks: "", ticklabelstandoff: 4 };
+  const axis = (side, range) => ({ ...ticks(side, room), range, ...bare });
   await draw(target, [trace], {
     xaxis: { ...axis(dst, [-strip, dst.names.length]), tickangle: -50 },
     yaxis: axis(src, [src.names.length, 0]),
+    margin: { t: 8, r: 0, b: 0, l: 0 },
     plot_bgcolor: colour("zero"),
     shapes: marks(chart, strip, chosen),
   });
   listen(target, describe, onClick);
 }
 
+// It moves in half decades, so that it stays still from one estimate to the next.
 function colourScale(logs) {
   const zmax = Math.ceil(2 * logs.reduce((a, b) => Math.max(a, b), 1)) / 2;
-  const least = Math.floor(logs.reduce((a, b) => Math.min(a, b), zmax - 1));
-  const zmin = Math.max(least, Math.ceil(zmax) - DECADES, 0);
-  const tickvals = Array.from({ length: Math.floor(zmax) - zmin + 1 }, (_, step) => zmin + step);
-  const ticktext = tickvals.map((log) => `${log === zmin && least < zmin ? "≤\u00a0" : ""}${scaled(10 ** log)}`);
+  const least = Math.floor(2 * logs.reduce((a, b) => Math.min(a, b), zmax - 1)) / 2;
+  const zmin = Math.max(least, Math.floor(zmax) - DECADES, 0);
+  const halves = Array.from({ length: 2 * (zmax - zmin) + 1 }, (_, step) => zmin + step / 2);
+  const rates = halves.flatMap((log) => (Number.isInteger(log) ? [10 ** log] : zmax - zmin < 3 ? [3 * 10 ** (log - 0.5)] : []));
+  const ticktext = rates.map((bps, at) => `${at === 0 && least < zmin ? "≤\u00a0" : ""}${scaled(bps)}`);
   return {
     zmin,
     zmax,
     colorscale: [0, 1, 2, 3, 4].map((step) => [step / 4, colour(`heat-${step}`)]),
-    colorbar: { tickvals, ticktext, thickness: 10, outlinewidth: 0, xpad: 4, ypad: 0, title: { text: "bit/s" } },
+    colorbar: { tickvals: rates.map(Math.log10), ticktext, thickness: 10, outlinewidth: 0, xpad: 4, ypad: 0 },
   };
 }
 
