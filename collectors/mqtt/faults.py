@@ -33,7 +33,7 @@ class Faults:
         for sender, recent in self._recent.items():
             UP.labels(sender).set(sender in heard)
             if sender not in heard and not recent:
-                self.note(sender, "silent", "sent no readings in time. Check that it runs, and the broker's ACL.")
+                self.note(sender, "silent", "sent no readings in time. Check its status, and the broker's ACL.")
             if recent:
                 health.flag("collect", f"sender {sender}", " ".join(recent.values()))
             else:
@@ -46,4 +46,4 @@ class Faults:
     def forget(self) -> None:
         for sender in self._recent:
             health.unflag("collect", f"sender {sender}")
-            UP.remove(sender)
+        UP.clear()

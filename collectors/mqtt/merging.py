@@ -30,8 +30,8 @@ class Merger:
         self._disputes: dict[tuple[int, int], set[str]] = {}
         for origin, name, senders in orjson.loads(saved or b"[]"):
             end = network.end_index.get(name)
-            settled = end is None or config.redundant or self._entry[origin, end] != UNLISTED
-            if not settled and end is not None and len(left := {*senders} & {*config.senders}) > 1:
+            left = {*senders} & {*config.senders}
+            if end is not None and len(left) > 1 and not config.redundant and self._entry[origin, end] == UNLISTED:
                 self._disputes[origin, end] = left
 
     @property
@@ -55,7 +55,8 @@ class Merger:
         for cell in self._disputes:
             disputed[cell] = True
         self._complain()
-        return rows[first[~(is_demand & disputed[rows["origin"], ends])[first]]]
+        counts_for_nothing = is_demand & disputed[rows["origin"], ends]
+        return rows.take(first[~counts_for_nothing[first]])
 
     def _add_parts(self, rows: Rows, by: NDArray[Any]) -> tuple[Rows, NDArray[Any]]:
         """Replace the parts that `measured` declares by their sums, where every part is there."""
@@ -75,7 +76,8 @@ class Merger:
     def _measured_at(self, rows: Rows) -> NDArray[Any]:
         """The end whose ports see a demand: its source, but for a counter of all that an end receives."""
         received = (rows["src"] == len(self._network.ends) - 1) & (rows["origin"] == Origin.COUNTER)
-        return self._network.narrowest[np.where(received, rows["dst"], rows["src"]) * (rows["kind"] == Kind.DEMAND)]
+        ends = np.where(received, rows["dst"], rows["src"]) * (rows["kind"] == Kind.DEMAND)  # a link has none
+        return np.asarray(self._network.narrowest[ends])
 
     def _complain(self) -> None:
         told: set[str] = set()

@@ -5,8 +5,10 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from tmsrd.config.fields import MAX_NAME_LENGTH
 from tmsrd.errors import suggest
 from tmsrd.files.rules import MAX_BPS, SELF_TRAFFIC
+from tmsrd.names import match_names
 from tmsrd.network import Network
 from tmsrd.readings import Kind, Origin
 
@@ -47,10 +49,7 @@ class PlainReading(BaseModel):
         """None if the rate is unknown. Raises ValueError if the network has no such sum."""
         kind = Kind[self.kind.upper()]
         what, index = ("router", network.router_index) if kind == Kind.LINK else ("node or group", network.end_index)
-        for name in self.src, self.dst:
-            if name not in index:
-                raise ValueError(f"the network has no {what} {name[:200]!r}. {suggest(name[:200], index)}")
-        src, dst = index[self.src], index[self.dst]
+        src, dst = _number(self.src, index, what), _number(self.dst, index, what)
         if kind == Kind.LINK and network.link_between[src, dst] < 0:
             raise ValueError(f"{self.src!r} and {self.dst!r} are not linked. Add that to `network.links`.")
         if kind == Kind.DEMAND and src == dst < len(network.nodes) and self.bps and not network.self_traffic:
@@ -78,6 +77,13 @@ def parse(payload: bytes) -> list[PlainReading]:
         number, *keys = first["loc"]
         where = f"`{keys[0]}` of reading {int(number) + 1}" if keys else f"reading {int(number) + 1}"
         raise ValueError(f"{where}: {first['msg'] if keys else 'it must be a JSON object'}.") from None
+
+
+def _number(name: str, index: dict[str, int], what: str) -> int:
+    if (number := index[name] if name in index else int(match_names([name], index)[0])) < 0:
+        shown = name[:MAX_NAME_LENGTH]
+        raise ValueError(f"the network has no {what} {shown!r}. {suggest(shown, index)}")
+    return number
 
 
 def _flat(item: Any) -> Any:

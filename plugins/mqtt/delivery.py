@@ -50,7 +50,11 @@ class Delivery:
 
     def deliver(self, start: int, parts: Parts, summary: Message | None = None) -> None:
         """Raises TmsrdError, so that the interval waits in the store, while the broker seems to take nothing."""
-        outcome = self._insist(self._send_fitted(parts))
+        outcome = self._send_fitted(parts)
+        if any(each.reason == HUNG_UP and self._kind(each.message) not in self._given_up for each in outcome.refusals):
+            self._stopped.wait(PAUSES_S[-1])  # it may have been the network
+            outcome = self._send_fitted(parts)
+        outcome = self._insist(outcome)
         ends_refused = bool(outcome.refusals)
         if summary:
             last = self._insist(self._send([summary]))

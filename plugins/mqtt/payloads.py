@@ -4,18 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from tmsrd.components import Gap
 from tmsrd.estimate import Estimate
 
 from .parts import BOOLEAN_BYTES, NUMBER_BYTES, ROW_BYTES, name_bytes, runs, tiles
-
-if TYPE_CHECKING:
-    from tmsrd.components import Gap
 
 SCHEMA_VERSION = 1
 PAIR_BYTES = 3 * NUMBER_BYTES + BOOLEAN_BYTES
@@ -28,7 +26,7 @@ def summary(name: str, estimate: Estimate) -> bytes:
     return _encode(_header(name, estimate) | asdict(estimate.summary))
 
 
-def missing(name: str, gap: "Gap") -> bytes:
+def missing(name: str, gap: Gap) -> bytes:
     return _encode(_header(name, gap) | {"end": gap.end, "end_utc": _utc(gap.end), "reason": gap.reason})
 
 
@@ -101,7 +99,7 @@ def pairs(estimate: Estimate, row: int | slice, columns: slice) -> Fields:
     return {key: array[row, columns] for key, array in arrays.items()}
 
 
-def _header(name: str, of: "Estimate | Gap") -> Fields:
+def _header(name: str, of: Estimate | Gap) -> Fields:
     return {
         "schema": SCHEMA_VERSION,
         "name": name,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from tmsrd.broker import readings_wire
 from tmsrd.broker.messages import Message, topic_level, topic_root
-from tmsrd.components import Site
+from tmsrd.components import Gap, Site
 from tmsrd.estimate import Estimate
 from tmsrd.readings import Readings
 from tmsrd.setup.probing import Finding, Probe
@@ -17,8 +17,6 @@ from . import influx, payloads
 from .config import MqttSection
 
 if TYPE_CHECKING:
-    from tmsrd.components import Gap
-
     from .delivery import Delivery
 
 
@@ -48,7 +46,7 @@ class MqttPlugin:
     def publish_readings(self, readings: Readings) -> None:
         self._delivery.deliver(readings.start, partial(self.parts_of_readings, readings))
 
-    def publish_gap(self, gap: "Gap") -> None:
+    def publish_gap(self, gap: Gap) -> None:
         message = Message(f"{self._root}/missing", payloads.missing(self._site.name, gap))
         self._delivery.deliver_alone(gap.start, message)
 

@@ -70,7 +70,7 @@ def test_a_probe_finds_an_acl_and_leaves_a_running_client_alone(sections):
     presence = Presence("ours/status")
     with Connection(section, "plugin", "", presence=presence, subscriptions=["ours/#"], on_message=got.put) as running:
         running.flush()
-        with pytest.raises(TmsrdError, match="refused a message to theirs/probe: Not authorized. Check its ACL"):
+        with pytest.raises(TmsrdError, match=r"refused a message to theirs/probe: Not authorized. Check its ACL"):
             probe(section, "", write="theirs/probe")
         running.send(Message("ours/end", b"end"))
         assert [got.get(timeout=PATIENCE_S).payload for _ in range(2)] == [b"online", b"end"]

@@ -105,6 +105,7 @@ CASES = {
     "a script and a daemon": (script(reading()) + daemon("b", NO), BOTH, None),
     "a list, twice": (script([reading(), reading(src="NO", bps=7.0), reading(src="010", bps=None)]) * 2, BOTH, None),
     "a byte-order mark": (script(json.dumps(reading()).encode("utf-8-sig")), AMS_ONLY, None),
+    "other letter case and accents": (script(reading(src="ZU\u0308RICH")), {("Zürich", "*"): 5}, None),
     "a script's link": (script(reading(dst="core", kind="link")), {("ams", "core"): 5}, None),
     "two ports of one sum": (script([reading(), reading(bps=6), reading(src="NO", bps=7)]), NO_ONLY, "several rates"),
     "Telegraf": (script(TELEGRAF), AMS_ONLY, None),

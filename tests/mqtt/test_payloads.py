@@ -10,9 +10,11 @@ import pytest
 from jsonschema import Draft202012Validator
 from made_up_estimates import estimate_of, site_of
 
+from tmsrd.components import Gap
 from tmsrd.demo.subscriber import Assembler
 from tmsrd.estimate import Summary
 from tmsrd.plugins.mqtt import MqttPlugin
+from tmsrd.plugins.mqtt.payloads import missing
 
 SCHEMA = json.loads(files("tmsrd.plugins.mqtt").joinpath("schema.json").read_bytes())
 AWKWARD = ["a/b", "+#", 'say "hi"', "Zürich, 1=2", "back\\", "NO", "=<script>%b"]
@@ -40,6 +42,12 @@ def test_every_json_payload_follows_the_schema_which_names_every_key():
         for payload in payloads:
             Draft202012Validator(strict).validate(json.loads(payload))
             Draft202012Validator(SCHEMA).validate(json.loads(payload))
+
+
+def test_a_gap_follows_the_schema():
+    gap = json.loads(missing("core", Gap(0, 120, 60, "lost")))
+    Draft202012Validator(SCHEMA).validate(gap)
+    assert (gap["start"], gap["end"], gap["end_utc"], gap["reason"]) == (0, 120, "1970-01-01T00:02:00Z", "lost")
 
 
 def test_the_schema_rejects_an_error_on_a_row_that_is_not_validated():

@@ -12,7 +12,7 @@ from typing import Self
 from prometheus_client import Counter, Gauge
 
 from tmsrd.errors import TmsrdError
-from tmsrd.health import REGISTRY, flag, unflag
+from tmsrd.health import REGISTRY, Stage, flag, unflag
 
 from .config import BrokerSection
 from .messages import HUNG_UP, TOO_LARGE, Message, Presence, Refusal
@@ -24,7 +24,7 @@ CONNECTED = Gauge("tmsrd_broker_connected", "Whether the broker is connected", [
 ACCEPTED = Counter("tmsrd_broker_accepted", "Messages that the broker acknowledged", ["client"], registry=REGISTRY)
 REFUSED = Counter("tmsrd_broker_refused", "Messages that the broker refused", ["client", "reason"], registry=REGISTRY)
 
-STAGES = {"plugin": "publish", "collector": "collect", "federation": "federate"}  # by role
+STAGE_OF_ROLE: dict[str, Stage] = {"plugin": "publish", "collector": "collect", "federation": "federate"}
 WINDOW = 16  # messages that await an answer
 HANG_UPS = 3  # in a row at one message, after which it counts as refused
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 10
@@ -47,7 +47,7 @@ class Connection:
         """`role` labels logs and metrics. `on_message` runs on the connection's thread, and must not wait for it."""
         self._config, self._role, self._client_id = config, role, config.client_id or client_id
         self._presence, self._subscriptions, self._on_message = presence, subscriptions, on_message
-        self._subject = STAGES[role], f"broker {config.url}"
+        self._subject = STAGE_OF_ROLE[role], f"broker {config.url}"
         self._changed = Condition()
         self._session: Session | None = None
         self._closed = False
@@ -135,7 +135,7 @@ class Connection:
     def _serve(self) -> None:
         """One session, from connecting to its end."""
         presence = self._presence
-        will = presence and Message(presence.topic, presence.offline, retain=True)
+        will = Message(presence.topic, presence.offline, retain=True) if presence else None
         session = connect(self._config, self._client_id, will)
         try:
             if self._closed:

@@ -9,7 +9,7 @@ import ssl
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import cast
 
 from paho.mqtt.client import MQTT_LOG_ERR, Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -25,8 +25,8 @@ PROTOCOLS = {"5": MQTTProtocolVersion.MQTTv5, "3.1.1": MQTTProtocolVersion.MQTTv
 MAX_PACKET_BYTES = 268_435_455  # MQTT 5, 2.1.4
 HEADER_BYTES = 10  # of a PUBLISH at most, beside its topic
 KEEPALIVE_S = 30
-ANSWER_S = 15
-FIRST_ANSWER_S = 2
+ANSWER_S = 10
+FIRST_ANSWER_S, BARE_ANSWER_S = 2, 5
 WRONG_VERSION, TIMED_OUT, NO_REASON = "Unsupported protocol version", "Keep alive timeout", "Unspecified error"
 ADVICE = {
     WRONG_VERSION: "Check `version`.",
@@ -63,7 +63,7 @@ class Session:
             client.connect(config.url.host, config.url.port, KEEPALIVE_S)
         except OSError as error:
             raise TmsrdError(_why_unreachable(error, config.url.tls)) from None
-        self._socket: Any = client.socket()
+        self._socket = cast("ssl.SSLSocket", client.socket())  # a plain one without TLS; None if it closed at once
         if self._socket:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
@@ -108,7 +108,7 @@ class Session:
             # Under TLS 1.3 this comes after the handshake.
             raise TmsrdError("wants a client certificate that it trusts. Check `cert_file`.")
         else:
-            what = "closed the connection unanswered" if self.ended else f"gave no answer in {ANSWER_S} s"
+            what = "closed the connection unanswered" if self.ended else "gave no answer"
             needs = "a `cert_file`" if self._tls else "mqtts://"
             raise TmsrdError(f"{what}. Check the port, and whether it needs {needs} or another `version`.")
 
@@ -169,7 +169,7 @@ def _lacks_mqtt_5(config: BrokerSection, session: Session) -> bool:
         return str(session.verdict) == WRONG_VERSION
     # amqtt misreads an MQTT 5 will or login and waits for more, but it does answer a request that has neither.
     with suppress(TmsrdError), closing(Session(config, "5", "", None, login=False)) as bare:
-        bare.wait_for(lambda: bare.verdict is not None, ANSWER_S)
+        bare.wait_for(lambda: bare.verdict is not None, BARE_ANSWER_S)
         return str(bare.verdict) == WRONG_VERSION
     return False
 
