@@ -15,11 +15,21 @@ MAX_ROUNDS = 50
 
 
 def by_distance(network: Network, scale: int) -> list[str]:
-    """Balanced k-means on network distance: the fewest groups of at most `scale` nodes, named g1, g2 and so on."""
-    points = distances(network)[np.ix_(network.router_of, network.router_of)]
+    """K-means on network distance."""
+    points = path_lengths(network)
     if np.isinf(points).any():
         src, dst = (network.nodes[index] for index in np.argwhere(np.isinf(points))[0])
         raise ValueError(f"no path leads from {src!r} to {dst!r}. Grouping by distance needs `links` to every node.")
+    return by_kmeans(points, scale)
+
+
+def path_lengths(network: Network) -> NDArray[np.float64]:
+    """[N, N], and infinite where there is no path."""
+    return distances(network)[np.ix_(network.router_of, network.router_of)]
+
+
+def by_kmeans(points: NDArray[np.float64], scale: int) -> list[str]:
+    """Balanced k-means on a point for each node: the fewest groups of at most `scale`, named g1, g2 and so on."""
     count = -(-len(points) // scale)
     rng = np.random.default_rng(0)  # one config must always give the same groups
     _, labels = min((_balanced_kmeans(points, count, rng) for _ in range(RESTARTS)), key=lambda run: run[0])

@@ -25,3 +25,8 @@ def folded(name: str) -> str:
 def first_few(names: Sequence[str]) -> str:
     more = len(names) - MAX_NAMES_SHOWN
     return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def printable(text: str) -> str:
+    """A device's own text may hold a line end, or a code that a terminal obeys."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,18 +1,22 @@
 """Every config in etc/, and every one in the manual, goes through the real loader."""
 
+import json
 import re
 import socket
 import ssl
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
 from tmsrd.components import installed
 from tmsrd.config import load_config
 from tmsrd.config.document import read_document
+from tmsrd.config.federation import FederationSection
 from tmsrd.config.fields import Scope
 from tmsrd.config.load import RootSection, located
+from tmsrd.config.schema import SCHEMA_PATH, config_schema
 
 ROOT = Path(__file__).parents[2]
 SMALLEST = {"interval": "5m", "network": {"nodes": {"a": None, "b": None}}}
@@ -21,7 +25,7 @@ SMALLEST = {"interval": "5m", "network": {"nodes": {"a": None, "b": None}}}
 def examples():
     """The YAML that has a config's keys at its top. Other YAML, such as alert rules, is not ours to load."""
     found = {f"etc/{path.name}": path.read_text("utf-8") for path in sorted(ROOT.glob("etc/*.y*ml"))}
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
         text = page.read_text("utf-8")
         for block in re.finditer(r"^```yaml\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             found[f"{page.name}:{len(text[: block.end()].splitlines())}"] = block[1]
@@ -57,7 +61,8 @@ def install(tmp_path, monkeypatch):
         for name in re.findall(r"\benv: *(\w+)", text):
             monkeypatch.setenv(name, "a long secret")
         (tmp_path / "secret").write_text("a long secret")
-        monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *args, **keywords: None)
+        for method in ("load_verify_locations", "load_cert_chain"):
+            monkeypatch.setattr(ssl.SSLContext, method, lambda *args, **keywords: None)
         (tmp_path / "c.yaml").write_text(re.sub(r"(\b\w*file: *)[^\s,}]+", r"\1secret", text), "utf-8")
         return tmp_path / "c.yaml"
 
@@ -87,3 +92,43 @@ def test_a_partial_example_fits_the_schemas(install, text):
         for name, data in (getattr(root, section) or {}).items():
             with located(document, (section, name)):
                 installed(section)[name].load().Config.model_validate(data or {}, context=scope)
+    if root.federation:
+        with located(document, ("federation",)):
+            FederationSection.model_validate(root.federation, context=scope)
+
+
+def test_the_published_schema_is_current():
+    assert json.loads(SCHEMA_PATH.read_text()) == config_schema(), "run `make schema`"
+
+
+@pytest.fixture(scope="module")
+def editor():
+    """Says what an editor would object to in a config."""
+    schema = config_schema()
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    return lambda text: [error.message for error in validator.iter_errors(SMALLEST | yaml.safe_load(text))]
+
+
+@pytest.mark.parametrize("text", EXAMPLES.values(), ids=EXAMPLES)
+def test_an_example_fits_the_published_schema(editor, text):
+    assert editor(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "fits"),
+    [
+        ("network: {nodes: {a: {group: 010}, b: {at: NO}}, links: [{between: [1.10, on]}]}", True),
+        ("plugins: {web: , someone-elses: {key: 1}}", True),
+        ("collectors:\nestimator:\ninterval: 1h30m", True),
+        ("interval: 5 minutes", False),
+        ("estimator: {use: magic}", False),
+        ("network: {nodes: {a: {grup: west}, b: }}", False),
+        ("collectors: {snmp: {devices: [{host: h, community: {vault: v}, counters: [{}]}]}}", False),
+        ("collectors: {snmp: {devices: [{host: h, timeout: 1s, version: v2c, counters: [{interface: e0}]}]}}", True),
+        ("plugins: {mqtt: {}}", False),
+        ("federation: {name: x}", False),
+    ],
+)
+def test_what_the_schema_takes(editor, text, fits):
+    assert (editor(text) == []) == fits

@@ -145,6 +145,11 @@ FAULTS = {
     "open quote": (BASE + "name: 'a\n\n", "9: not valid YAML: found unexpected end of stream (while scanning a quoted"),
     "two documents": (BASE + "---\n" + BASE, "Remove the `---` between them."),
     "deep nesting": ("a: " + "[" * 100, "nested more than 32 levels deep."),
+    "aliases of aliases": (
+        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
+        "18: a17[1]: the config has over 1,000,000 values",
+    ),
+    "a huge file": (BASE + "#" * 2**24, "over 16 MB. Move long lists of prefixes into a `prefix_file`."),
     "Latin-1": (BASE.replace("vie", "Zürich").encode("latin-1"), "Save the file as UTF-8."),
 }
 
@@ -183,9 +188,21 @@ def test_a_secret_comes_from_text_the_environment_or_a_file(tmp_path, monkeypatc
     assert "hunter2" not in repr(login)
 
 
+def test_under_systemd_a_secret_comes_from_the_units_credentials(tmp_path, monkeypatch):
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    (tmp_path / "secrets_snmp").write_text("hunter2")
+    login = Login.model_validate({"password": {"file": "secrets/snmp"}}, context=Scope(tmp_path / "etc"))
+    assert login.password.get_secret_value() == "hunter2"
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
-    [({"env": "TEST_UNSET"}, "is not set"), ({"file": "none"}, "No such file"), ({"vault": "a"}, "a secret is text")],
+    [
+        ({"env": "TEST_UNSET"}, "is not set"),
+        ({"file": "none"}, "No such file"),
+        ({"file": "/dev/zero"}, "over 100,000 characters"),
+        ({"vault": "a"}, "a secret is text"),
+    ],
 )
 def test_a_secret_that_cannot_be_had(tmp_path, source, message):
     with pytest.raises(ValidationError, match=message):

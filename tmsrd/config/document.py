@@ -12,7 +12,9 @@ import yaml
 
 from tmsrd.errors import ConfigError, Key
 
+MAX_OCTETS = 16 << 20
 MAX_DEPTH = 32
+MAX_VALUES = 1_000_000  # with each alias counted as all that it stands for
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -31,7 +33,11 @@ class Document:
 
 def read_document(path: Path) -> Document:
     try:
-        return _Builder(path, yaml.parse(path.read_bytes(), yaml.CBaseLoader)).document()
+        with path.open("rb") as file:
+            octets = file.read(MAX_OCTETS + 1)
+        if len(octets) > MAX_OCTETS:
+            raise ConfigError(f"{path}: over {MAX_OCTETS >> 20} MB. Move long lists of prefixes into a `prefix_file`.")
+        return _Builder(path, yaml.parse(octets, yaml.CBaseLoader)).document()
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}. Name the config file with -c.") from error
     except yaml.MarkedYAMLError as error:
@@ -48,7 +54,8 @@ def read_document(path: Path) -> Document:
 class _Builder:
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, Any] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}  # each with the number of values in it
+        self._values = 0
         self._so_far = Document(path, None, {})
 
     def document(self) -> Document:
@@ -77,8 +84,9 @@ class _Builder:
                 raise self._fault(
                     key, "no anchor of this name comes before. If it is text that starts with `*`, quote it."
                 )
-            return self._anchors[event.anchor]
+            return self._counted(*self._anchors[event.anchor], key)
         value: Any
+        before = self._values
         if isinstance(event, yaml.ScalarEvent):
             value = None if not event.style and event.value in NULLS else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -86,7 +94,15 @@ class _Builder:
         else:
             value = self._mapping(key)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = value, self._values + 1 - before
+        return self._counted(value, 1, key)
+
+    def _counted(self, value: Any, size: int, key: Key) -> Any:
+        """A few lines of aliases of aliases can stand for billions of values, each of which would be validated."""
+        self._values += size
+        if self._values > MAX_VALUES:
+            advice = "Use fewer aliases, or move long lists of prefixes into a `prefix_file`."
+            raise self._fault(key[:3], f"the config has over {MAX_VALUES:,} values, counting aliases in full. {advice}")
         return value
 
     def _mapping(self, key: Key) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from tmsrd.errors import ConfigError, suggest
 from tmsrd.network import ANY, Network
 
 MAX_NAME_LENGTH = 200
+MAX_SECRET_LENGTH = 100_000
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*")
 
@@ -63,7 +64,7 @@ def _seconds(value: Any) -> Any:
     return sum(float(number) * SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
 
 
-def _name(name: str) -> str:
+def checked_name(name: str) -> str:
     if name == ANY or name != name.strip() or not name.isprintable() or not 0 < len(name) <= MAX_NAME_LENGTH:
         raise ValueError(
             f"{name!r} cannot be a name. Use 1 to {MAX_NAME_LENGTH} printable characters, "
@@ -73,8 +74,24 @@ def _name(name: str) -> str:
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    # The unit's user cannot read secrets/NAME, and systemd gives it a copy as secrets_NAME (systemd.exec(5)).
+    if (copies := os.environ.get("CREDENTIALS_DIRECTORY")) and path.parts[:1] == ("secrets",):
+        return Path(copies, "_".join(path.parts))
     scope: Scope = info.context or Scope(Path())
     return scope.folder / os.path.expanduser(path)  # noqa: PTH111 - Path.expanduser raises on an unknown user
+
+
+def read_secret(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_SECRET_LENGTH + 1)
+    except OSError as error:
+        raise KeyFault(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise KeyFault(f"{path} is not UTF-8 text. Save it as that.") from None
+    if len(text) > MAX_SECRET_LENGTH:
+        raise KeyFault(f"{path} has over {MAX_SECRET_LENGTH:,} characters. Name a file that holds only the secret.")
+    return text.rstrip("\n")
 
 
 def _secret(value: Any, info: ValidationInfo) -> Any:
@@ -86,13 +103,7 @@ def _secret(value: Any, info: ValidationInfo) -> Any:
                 raise ValueError(f"the environment variable {name} is not set. Set it, or use {{file: PATH}}.")
             return os.environ[name]
         case {"file": str(name), **rest} if not rest:
-            path = _beside_config(Path(name), info)
-            try:
-                return path.read_text("utf-8-sig").rstrip("\r\n")
-            except OSError as error:
-                raise ValueError(f"cannot read {path}: {error.strerror}.") from None
-            except UnicodeDecodeError:
-                raise ValueError(f"{path} is not UTF-8 text. Save it as that.") from None
+            return read_secret(_beside_config(Path(name), info))
     raise ValueError("a secret is text, {env: NAME} or {file: PATH}.")
 
 
@@ -106,11 +117,20 @@ def _one_of(what: str, names: Callable[[Network], Collection[str]]) -> AfterVali
     return AfterValidator(check)
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds)]
+class _FromEnv(Section):
+    env: str
+
+
+class _FromFile(Section):
+    file: str
+
+
+_DurationText = Annotated[str, Field(pattern=rf"^({_DURATION_PART.pattern})+$|^[0-9.]+$")]
+Seconds = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | _DurationText)]
 Period = Annotated[Seconds, Field(ge=1)]
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(checked_name)]
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
-Secret = Annotated[SecretStr, BeforeValidator(_secret)]
+Secret = Annotated[SecretStr, BeforeValidator(_secret, json_schema_input_type=str | _FromEnv | _FromFile)]
 NodeName = Annotated[str, _one_of("node", lambda network: network.nodes)]
 EndName = Annotated[str, _one_of("node or group", lambda network: network.end_index)]
 RouterName = Annotated[str, _one_of("router", lambda network: network.router_index)]

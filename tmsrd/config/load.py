@@ -2,23 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from tmsrd.components import Collector, Plugin, Site, installed
+from tmsrd.components import Collector, EdgePort, Plugin, Site, installed
 from tmsrd.config.document import Document, read_document
 from tmsrd.config.estimator import EstimatorSection
-from tmsrd.config.federation import FederationSection
 from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
 from tmsrd.config.network import NetworkSection, build_network
 from tmsrd.config.retention import RetentionSection
 from tmsrd.errors import ConfigError, Key, suggest
+
+if TYPE_CHECKING:
+    from tmsrd.config.federation import FederationSection
 
 MAX_FAULTS_SHOWN = 10
 EXPECTED = {
@@ -64,7 +66,7 @@ class Config:
     estimator: EstimatorSection
     collectors: Mapping[str, Collector]
     plugins: Mapping[str, Plugin]
-    federation: FederationSection | None = None
+    federation: "FederationSection | None" = None
 
     def build_collector(self, name: str) -> Any:
         """One collector alone, for an offline command that has a capture to read."""
@@ -83,18 +85,29 @@ def load_config(path: Path, *, components: bool = True) -> Config:
     def build(section: str, configs: dict[str, Any] | None) -> dict[str, Any]:
         return {name: _build(document, site, section, name) for name in (configs if configs and components else ())}
 
-    # systemd names the unit's StateDirectory in this variable.
-    state_dir = root.state_dir or Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
+    state_dir = root.state_dir or default_state_dir()
     collectors, plugins = build("collectors", root.collectors), build("plugins", root.plugins)
     ports = [port for one in collectors.values() if hasattr(one, "edge_ports") for port in one.edge_ports()]
+    share_edge_ports(collectors, ports)
+    federation = None
+    if components and root.federation is not None:
+        from tmsrd.config.federation import FederationSection  # cryptography is slow to import
+
+        with located(document, ("federation",)):
+            federation = FederationSection.model_validate(root.federation, context=Scope(folder, site.network))
+            federation.check(root.estimator)
+    return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins, federation)
+
+
+def default_state_dir() -> Path:
+    """systemd names the unit's StateDirectory in this variable."""
+    return Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
+
+
+def share_edge_ports(collectors: Mapping[str, Collector], ports: Sequence[EdgePort]) -> None:
     for collector in collectors.values():
         if hasattr(collector, "compare_edge_ports"):
             collector.compare_edge_ports(ports)
-    federation = None
-    if components and root.federation is not None:
-        with located(document, ("federation",)):
-            federation = FederationSection.model_validate(root.federation, context=Scope(folder, site.network))
-    return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins, federation)
 
 
 def _build(document: Document, site: Site, section: str, name: str) -> Any:
@@ -114,7 +127,7 @@ def located(document: Document, section: Key) -> Iterator[None]:
     except ConfigError as error:
         raise ConfigError(document.describe((*section, *error.key), str(error))) from None
     except ValidationError as error:
-        faults = [_explain(detail) for detail in _root_causes(error.errors())]
+        faults = [explain(detail) for detail in _root_causes(error.errors())]
         lines = [document.describe((*section, *key), message) for key, message in faults[:MAX_FAULTS_SHOWN]]
         if len(faults) > MAX_FAULTS_SHOWN:
             lines.append(f"... and {len(faults) - MAX_FAULTS_SHOWN} more.")
@@ -127,7 +140,7 @@ def _root_causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
     return [detail for detail in details if detail["loc"] not in parents]
 
 
-def _explain(detail: ErrorDetails) -> tuple[Key, str]:
+def explain(detail: ErrorDetails) -> tuple[Key, str]:
     key = tuple(part for part in detail["loc"] if part != "[key]")
     context, given = detail.get("ctx", {}), detail["input"]
     if detail["type"] == "value_error":

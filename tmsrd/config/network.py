@@ -16,15 +16,19 @@ from tmsrd.network import Link, Network, Prefix, PrefixFile
 MAX_NODES = 4096
 
 
-def _prefix(text: Any) -> Prefix:
+def parse_prefix(text: Any) -> Prefix:
     try:
         return ip_network(str(text))
     except ValueError as error:
         raise ValueError(f"{error}. Write a prefix like 192.0.2.0/24 or 2001:db8::/32.") from None
 
 
-Prefixes = tuple[Annotated[Prefix, PlainValidator(_prefix)], ...]
-Asn = Annotated[int, BeforeValidator(lambda text: str(text).upper().removeprefix("AS")), Field(ge=1, lt=2**32)]
+Prefixes = tuple[Annotated[Prefix, PlainValidator(parse_prefix, json_schema_input_type=str)], ...]
+Asn = Annotated[
+    int,
+    Field(ge=1, lt=2**32),
+    BeforeValidator(lambda text: str(text).upper().removeprefix("AS"), json_schema_input_type=int | str),
+]
 Metric = Annotated[float, Field(ge=1, le=2**32)]
 
 

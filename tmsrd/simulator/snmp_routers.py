@@ -1,6 +1,7 @@
 """A network's routers as SNMP agents, whose counters follow a traffic matrix."""
 
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self
@@ -16,9 +17,12 @@ from tmsrd.simulator.snmp_agent import Agent, Oid, serving
 Octets = Callable[[float], float]  # the count so far, at a Unix time
 
 SYS_UPTIME: Oid = (1, 3, 6, 1, 2, 1, 1, 3, 0)
+SYS_NAME = (1, 3, 6, 1, 2, 1, 1, 5, 0)
 IF_NUMBER = (1, 3, 6, 1, 2, 1, 2, 1, 0)
 IF_ENTRY = (1, 3, 6, 1, 2, 1, 2, 2, 1)
 IFX_ENTRY = (1, 3, 6, 1, 2, 1, 31, 1, 1, 1)
+LLDP = (1, 0, 8802, 1, 1, 2, 1)
+OSPF_METRIC = (1, 3, 6, 1, 2, 1, 14, 8, 1, 4)
 CELLS = (1, 3, 6, 1, 4, 1, 32473, 1)  # .node.group, under the enterprise number for documentation (RFC 5612)
 ETHERNET, UP = 6, 1
 
@@ -38,6 +42,22 @@ def interface(index: int, name: str, received: Octets, sent: Octets, description
         (*IFX_ENTRY, 10, index): counter(sent),
         (*IFX_ENTRY, 18, index): OctetString(description.encode()),
     }
+
+
+def identity(name: str) -> dict[Oid, Any]:
+    """sysName, and LLDP's chassis id."""
+    return {SYS_NAME: OctetString(name.encode()), (*LLDP, 3, 2, 0): OctetString(_chassis(name))}
+
+
+def neighbour(number: int, port: str, far: str, far_port: str) -> dict[Oid, Any]:
+    """What LLDP tells of the device at the far end of a port. `number` is LLDP's own for that port."""
+    row = {5: _chassis(far), 7: far_port.encode(), 9: far.encode()}
+    far_end = {(*LLDP, 4, 1, 1, column, 0, number, 1): OctetString(value) for column, value in row.items()}
+    return far_end | {(*LLDP, 3, 7, 1, 3, number): OctetString(port.encode())}
+
+
+def _chassis(name: str) -> bytes:
+    return b"\x02\x00" + zlib.crc32(name.encode()).to_bytes(4)  # a locally administered MAC address
 
 
 class Odometer:
@@ -64,7 +84,7 @@ class SimulatedRouters:
     """While entered, an agent for each router. `matrix_at` gives the [N, N] bit/s of the interval with that start.
 
     A router has a port `edge-<n>` for each of its nodes, a port `core-<r>` for each neighbour, and a counter of what
-    each of its nodes sends to each group.
+    each of its nodes sends to each group. LLDP shows its neighbours, and OSPF-MIB the links' metrics.
     """
 
     def __init__(
@@ -78,7 +98,7 @@ class SimulatedRouters:
         self._network, self._clock, self._stack = network, clock, ExitStack()
         self._odometer = Odometer(matrix_at, interval_s, clock())
         uptime = {SYS_UPTIME: lambda now: TimeTicks(int((now - booted) * 100) % 2**32)}
-        self.devices = {router: Agent(dict(uptime)) for router in network.routers}
+        self.devices = {router: Agent(uptime | identity(router)) for router in network.routers}
         self._add_nodes()
         if network.links:
             self._add_links()
@@ -130,6 +150,8 @@ class SimulatedRouters:
             row = shares[[network.link_between[src, dst]]]
             return lambda now: float((row @ self._odometer(now).ravel())[0])
 
-        for near, far in network.link_ends.tolist():
-            port = interface(10001 + far, f"core-{far}", load(far, near), load(near, far), network.routers[far])
-            self.devices[network.routers[near]].objects |= port
+        for link, (near, far) in zip(network.links, network.link_ends.tolist(), strict=True):
+            index, objects = 10001 + far, self.devices[link.src].objects
+            objects |= interface(index, f"core-{far}", load(far, near), load(near, far), link.dst)
+            objects |= neighbour(1 + far, f"core-{far}", link.dst, f"core-{near}")
+            objects[(*OSPF_METRIC, 0, 0, 0, 0, index, 0)] = Integer(round(link.metric))

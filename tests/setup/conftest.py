@@ -1,0 +1,8 @@
+import pytest
+from setup_rig import COMMUNITY
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SNMP_COMMUNITY", COMMUNITY)

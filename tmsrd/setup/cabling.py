@@ -1,0 +1,84 @@
+"""Works out which ports of the surveyed routers lead to each other."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tmsrd.names import folded
+from tmsrd.setup.survey import Neighbour, Port, Role, Survey
+
+
+@dataclass(frozen=True)
+class Cable:
+    """A port that carries traffic, and the routers at its far end. An edge port has none."""
+
+    port: Port
+    far: tuple[str, ...] = ()
+    mentions: tuple[str, ...] = ()  # the routers that its description names, if LLDP sees nothing
+    guessed: bool = False
+
+
+def cables_of(surveys: Mapping[str, Survey]) -> dict[str, list[Cable]]:
+    """By router. LLDP is believed from one end, and descriptions only where both ends agree."""
+    routers = Routers(surveys)
+    cables = {name: list(_cables(name, survey, routers)) for name, survey in surveys.items()}
+    for near, survey in surveys.items():
+        heard = [one for cable in cables[near] for one in cable.port.neighbours]
+        for neighbour in (*heard, *survey.unplaced):
+            if far := routers.find(neighbour):
+                cables[far] = [_as_seen_by(near, neighbour, cable) for cable in cables[far]]
+    claims = {(near, far) for near, own in cables.items() for cable in own for far in (*cable.far, *cable.mentions)}
+
+    def believed(near: str, cable: Cable) -> Cable:
+        agreed = not cable.far and len(cable.mentions) == 1 and (cable.mentions[0], near) in claims
+        return replace(cable, far=cable.mentions, guessed=True) if agreed else cable
+
+    return {near: [believed(near, cable) for cable in own] for near, own in cables.items()}
+
+
+class Routers:
+    """Finds the surveyed routers by what others call them."""
+
+    def __init__(self, surveys: Mapping[str, Survey]) -> None:
+        self._by_chassis = {survey.chassis: name for name, survey in surveys.items() if survey.chassis}
+        self._by_label: dict[str, set[str]] = {}
+        self._full_names = {name: folded(survey.name) for name, survey in surveys.items()}
+        for name, full in self._full_names.items():
+            for label in {folded(name), full.partition(".")[0]} - {""}:
+                self._by_label.setdefault(label, set()).add(name)
+
+    def find(self, neighbour: Neighbour) -> str | None:
+        if neighbour.chassis in self._by_chassis:
+            return self._by_chassis[neighbour.chassis]
+        label = (given := folded(neighbour.name)).partition(".")[0]
+        # A customer's router may have the name of one of ours, in another domain.
+        fits = [
+            name
+            for name in self._by_label.get(label, ())
+            if (full := self._full_names[name]) == given or label in (full, given)
+        ]
+        return fits[0] if len(fits) == 1 else None
+
+    def named_in(self, description: str) -> set[str]:
+        words = re.findall(r"[\w-]+", folded(description))
+        words += [re.sub(r"^(to|from|link|uplink|core)[-_]", "", word) for word in words]
+        return {name for word in words for name in self._by_label.get(word, ())}
+
+
+def _cables(near: str, survey: Survey, routers: Routers) -> Iterator[Cable]:
+    def cable(port: Port) -> Cable:
+        far = {name for neighbour in port.neighbours if (name := routers.find(neighbour))}
+        mentions = set() if port.neighbours else routers.named_in(port.description) - {near}
+        return Cable(port, tuple(sorted(far)), tuple(sorted(mentions)))
+
+    for port in survey.ports:
+        if port.role is Role.TRAFFIC:
+            # The members of a multi-chassis LAG lead to different routers, so each counts on its own.
+            is_split = port.members and len(cable(port).far) > 1
+            yield from map(cable, port.members) if is_split else [cable(port)]
+
+
+def _as_seen_by(near: str, neighbour: Neighbour, cable: Cable) -> Cable:
+    """A router that only sends LLDP, or hides its table, still tells its neighbour which port it sends from."""
+    is_meant = neighbour.port in (port.name for port in (cable.port, *cable.port.members))
+    return replace(cable, far=(near,)) if is_meant and not cable.far else cable
