@@ -8,6 +8,7 @@ from safetensors.torch import save
 
 from tmsrd.errors import TmsrdError
 from tmsrd.estimation.model_file import Holdout, Model, Weights, load_model, save_model
+from tmsrd.estimation.plus.estimator import PRETRAINED
 
 
 def test_a_model_comes_back_whole(tmp_path):
@@ -51,3 +52,11 @@ import tmsrd.estimation as package
 print(len([importlib.import_module(m.name) for m in pkgutil.walk_packages(package.__path__, "tmsrd.estimation.")]))
 """
     assert int(subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout) > 20
+
+
+def test_a_flipped_bit_in_the_weights_is_noticed(tmp_path):
+    damaged = bytearray(PRETRAINED.read_bytes())
+    damaged[-1000] ^= 1
+    (tmp_path / "model").write_bytes(damaged)
+    with pytest.raises(TmsrdError, match="damaged"):
+        load_model(tmp_path / "model")

@@ -29,7 +29,10 @@ class Weights:
     @cached_property
     def id(self) -> str:
         """Changes whenever the weights do."""
-        return hashlib.sha256(save(dict(self.tensors))).hexdigest()[:12]
+        digest = hashlib.sha256()
+        for name in sorted(self.tensors):
+            digest.update(name.encode() + self.tensors[name].numpy(force=True).tobytes())
+        return digest.hexdigest()[:12]
 
     def load_into(self, network: nn.Module) -> None:
         try:
@@ -62,6 +65,7 @@ def save_model(model: Model, path: Path) -> None:
     facts = {
         "format": FORMAT,
         "settings": {name: part.settings for name, part in model.weights.items()},
+        "ids": {name: part.id for name, part in model.weights.items()},
         "trained_until": model.trained_until,
         "holdout": {name: asdict(record) for name, record in model.holdout.items()},
     }
@@ -79,6 +83,8 @@ def load_model(path: Path) -> Model:
             name: Weights({key.split("/")[1]: t for key, t in tensors.items() if key.startswith(f"{name}/")}, settings)
             for name, settings in facts["settings"].items()
         }
+        if facts["ids"] != {name: part.id for name, part in weights.items()}:
+            raise ValueError("the weights are not those that were saved")
         holdout = {name: Holdout(**record) for name, record in facts["holdout"].items()}
         model = Model(weights, facts["trained_until"], holdout)
     except OSError as error:
