@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
 
+import numpy as np
+
 from benchmarks.paper.exam import Exam
 from benchmarks.paper.series import EVERY, Series
 from tmsrd.config.estimator import EstimatorSection
@@ -21,6 +23,7 @@ from tmsrd.training import collect
 
 CPU, SETTINGS = choose_runtime("cpu"), EstimatorSection(use="edtmsr-plus", device="cpu")
 INPUTS = ("groups", "totals")
+ARRIVALS = 8
 SAMPLES = 300  # the latest, which is all that GÉANT and Meta have
 
 
@@ -47,7 +50,27 @@ class Peer:
 
     def error(self, model: Model | None) -> float:
         """Its NMAE on the scored part, where samples keep coming."""
-        return self._exam.score(PlusEstimator(available_weights(model)["edtmsr-plus"], CPU))["nmae"]
+        return _error(self._exam, model)
+
+    def as_newcomer(self, tensors: Tensors) -> list[tuple[float, float, float]]:
+        """It joins at several times in the scored part, each time with only its last 10 samples.
+
+        Gives the NMAE until it has 10 more: with the bundled weights, the global ones, and those that it chose.
+        """
+        series, span, errors = self.series, MIN_CONTEST * EVERY, []
+        for at in (
+            np.linspace(series.split + span + EVERY, len(series.tm) - span, ARRIVALS).astype(int) // EVERY * EVERY
+        ):
+            stored = series.readings(range(at - span, at), INPUTS, range(at - span, at, EVERY))
+            won = Learner(stored, series.site, SETTINGS, Task()).contest(tensors, None)
+            exam = Exam(series, INPUTS, True, range(at, at + span), MIN_CONTEST, count=50)
+            before, after = _error(exam, None), _error(exam, model_of(tensors))
+            errors.append((before, after, after if won else before))
+        return errors
+
+
+def _error(exam: Exam, model: Model | None) -> float:
+    return exam.score(PlusEstimator(available_weights(model)["edtmsr-plus"], CPU))["nmae"]
 
 
 def model_of(tensors: Tensors) -> Model:

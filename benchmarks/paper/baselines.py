@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from benchmarks.paper.exam import Prior
 from benchmarks.paper.runs import CPU, STEPS, course_of
 from benchmarks.paper.series import EVERY, Series
+from tmsrd.contest import MIN_CONTEST, held_out_of
 from tmsrd.estimation.edtmsr.grid import Grid
 from tmsrd.estimation.edtmsr.network import FEATURES
 from tmsrd.estimation.edtmsr.training import UNIT
@@ -36,7 +37,8 @@ def _grid(series: Series, scale: int) -> Grid:
 
 
 def _unit(series: Series) -> float:
-    return UNIT * float(np.median(series.tm[: series.split].mean((1, 2))))
+    learnt = series.tm[: series.split - held_out_of(series.split, MIN_CONTEST)]
+    return UNIT * float(np.median(learnt.mean((1, 2))))
 
 
 def _from_lr(series: Series, scale: int, pairs_of: Callable[[Tensor], Tensor]) -> Prior:

@@ -16,19 +16,28 @@ from tmsrd.metrics import mean_of, measure_matrix
 
 Scores = dict[str, float]
 Prior = Callable[[Query, list[int]], Tensor]  # [B, 1, P] in levels, for the intervals of these indexes
-CONTEXT = 64 * EVERY  # intervals of the history that the estimators remember
-SCORED = 500  # intervals, spread over the scored part
+REMEMBERED = 64  # samples before the first scored interval
+SCORED = 500  # intervals, drawn at random
 
 
 class Exam:
     """One interval in 25 is a fine sample, and is not scored. Unless `live`, the samples stop with the history."""
 
-    def __init__(self, series: Series, inputs: Collection[str], live: bool) -> None:
-        self._truth = np.where(series.network.possible, series.tm, np.nan)
-        end, first = len(series.tm), (series.split - CONTEXT) // EVERY * EVERY
-        sampled = range(first, end if live else series.split, EVERY)
-        candidates = [index for index in range(series.split, end) if index % EVERY]
-        scored = set(np.random.default_rng(0).choice(candidates, SCORED, replace=False).tolist())
+    def __init__(
+        self,
+        series: Series,
+        inputs: Collection[str],
+        live: bool,
+        span: range | None = None,
+        remembered: int = REMEMBERED,
+        count: int = SCORED,
+    ) -> None:
+        self._tm, self._possible = series.tm, series.network.possible
+        span = span or range(series.split, len(series.tm))
+        end, first = span.stop, (span.start // EVERY - remembered) * EVERY
+        sampled = range(first, end if live else span.start, EVERY)
+        candidates = [index for index in span if index % EVERY]
+        scored = set(np.random.default_rng(0).choice(candidates, count, replace=False).tolist())
         history = History(series.network, series.site.interval_s, torch.device("cpu"))
         self._questions: list[tuple[Query, list[int]]] = []
         for since, until in pairwise([*range(first, end, EVERY), end]):
@@ -50,7 +59,8 @@ class Exam:
     def _score(self, estimate: Prior) -> Scores:
         measured = []
         for query, asked in self._questions:
-            matrices = (estimate(query, asked) * query.seen.level).view(-1, *self._truth.shape[1:]).numpy()
-            measured += [measure_matrix(x, x, x, self._truth[index]) for x, index in zip(matrices, asked, strict=True)]
+            matrices = (estimate(query, asked) * query.seen.level).view(-1, *self._possible.shape).numpy()
+            truths = np.where(self._possible, self._tm[asked], np.nan)
+            measured += [measure_matrix(x, x, x, truth) for x, truth in zip(matrices, truths, strict=True)]
         mean = mean_of(measured)
         return {"nmae": mean.nmae, "mae": mean.mae, "ssim": mean.ssim, "psnr_db": mean.psnr_db}

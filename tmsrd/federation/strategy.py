@@ -1,11 +1,10 @@
 """One round of a Flower strategy, over any Grid. It keeps no state, so any peer can run the next round."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
-
-import torch
 
 from tmsrd.federation.client import arrays_of, reply, update_of
 from tmsrd.federation.flower import (
@@ -22,6 +21,9 @@ from tmsrd.federation.flower import (
 )
 from tmsrd.federation.update import SCORES, Tensors, Update, fault_in
 
+NEVER_WAIT: dict[str, Any] = {"min_train_nodes": 0, "min_available_nodes": 0}
+OUTLYING = 3  # times the median change. Adam's steps have a set size, so honest peers move the weights about as far
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -30,7 +32,7 @@ class Rule:
     aggregate: Literal["fedavg", "median", "trimmed-mean"] = "fedavg"
     server_rate: float = 1.0  # alpha in the paper's equation 6, for fedavg
     trim: float = 0.2  # the share of the peers that trimmed-mean cuts from each end
-    clip_norm: float | None = None  # of each peer's change to the weights
+    clip_norm: float | None = None  # of each peer's change to the weights; by default only outliers are clipped
     noise_multiplier: float = 0.0  # of clip_norm
     max_share: float = 0.5  # of the weight that one peer may have, whatever count it claims
 
@@ -46,7 +48,7 @@ def run_round(
     roster = _Roster(grid.get_node_ids())
     if len(roster.nodes) < quorum:
         return None
-    requests = list(_strategy(rule, len(roster.nodes)).configure_train(number, arrays_of(base), ConfigRecord(), roster))
+    requests = list(FedAvg(**NEVER_WAIT).configure_train(number, arrays_of(base), ConfigRecord(), roster))
     # One NaN would poison the mean, and one error reply would make the clipping wrapper drop the round.
     replies = [each for each in grid.send_and_receive(requests, timeout=timeout_s) if not each.has_error()]
     replies.sort(key=lambda each: each.metadata.src_node_id)  # so that the sum is the same in any order of arrival
@@ -54,7 +56,7 @@ def run_round(
     if len(updates) < max(quorum, 1):
         return None
 
-    strategy = _strategy(rule, len(updates))  # the noise and the trimming depend on how many answered
+    strategy = _strategy(rule, [_change(update, base) for update in updates])
     strategy.configure_train(number, arrays_of(base), ConfigRecord(), _Roster(()))  # it takes the base from here
     counts = [update.samples for update in updates]
     weighted = [replace(each, samples=n) for each, n in zip(updates, capped(counts, rule.max_share), strict=True)]
@@ -82,24 +84,27 @@ def _is_sound(update: Update, base: Tensors) -> bool:
         and update.samples >= 1
         and set(update.scores) == set(SCORES)  # Flower drops the round if the peers' keys differ
         and all(map(math.isfinite, update.scores.values()))
-        # Flower's clipping divides by the size of the change.
-        and not all(torch.allclose(update.tensors[name], base[name], rtol=0, atol=1e-12) for name in base)
+        and _change(update, base) > 1e-12  # Flower's clipping divides by it
     )
 
 
-def _strategy(rule: Rule, peers: int) -> Strategy:
-    never_wait: dict[str, Any] = {"min_train_nodes": 0, "min_available_nodes": 0}
+def _change(update: Update, base: Tensors) -> float:
+    return math.hypot(*(float((update.tensors[name].double() - base[name]).norm()) for name in base))
+
+
+def _strategy(rule: Rule, changes: Sequence[float]) -> Strategy:
+    """Made once the updates are in, since the trimming, the clipping and the noise depend on them."""
+    peers = len(changes)
     strategy: FedAvg
     if rule.aggregate == "fedavg":
-        strategy = FedAvgM(server_learning_rate=rule.server_rate, **never_wait)
+        strategy = FedAvgM(server_learning_rate=rule.server_rate, **NEVER_WAIT)
     elif rule.aggregate == "median":
-        strategy = FedMedian(**never_wait)
+        strategy = FedMedian(**NEVER_WAIT)
     else:
         # Flower rounds down, and so would trim nothing from three or four peers.
-        strategy = FedTrimmedAvg(beta=max(rule.trim, 1.01 / peers) if peers > 2 else rule.trim, **never_wait)
-    if rule.clip_norm is None:
-        return strategy
-    return DifferentialPrivacyServerSideFixedClipping(strategy, rule.noise_multiplier, rule.clip_norm, max(peers, 1))
+        strategy = FedTrimmedAvg(beta=max(rule.trim, 1.01 / peers) if peers > 2 else rule.trim, **NEVER_WAIT)
+    clip_norm = rule.clip_norm or OUTLYING * statistics.median_low(changes)
+    return DifferentialPrivacyServerSideFixedClipping(strategy, rule.noise_multiplier, clip_norm, peers)
 
 
 class _Roster(PeerGrid):

@@ -121,7 +121,8 @@ class SampleSet:
         filled, measured = (
             torch.tensor(np.stack(part), device=runtime.device) for part in (self._filled, self._measured)
         )
-        unit, scale = UNIT * float(filled.mean(1).median()), model.scale
+        learnt = filled[: self.count - self._held_out or None]  # a newcomer has only held-out samples
+        unit, scale = UNIT * float(learnt.mean(1).median()), model.scale
         names = [group[at : at + scale] for group in named_groups(network) for at in range(0, len(group), scale)]
         grid = Grid([[network.end_index[name] for name in group] for group in names], runtime.device, scale)
         images = Images(grid, filled / unit, measured)
