@@ -1,16 +1,18 @@
 """The two seams for outside code: collectors, which yield readings, and plugins, which take estimates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from threading import Event
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel
 
 from tmsrd.estimate import Estimate
 from tmsrd.network import Network
 from tmsrd.readings import Readings
+
+GapReason = Literal["no_readings", "no_estimate", "lost"]  # `lost`: pruned or damaged before it was delivered
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,21 @@ class Channel:
     stop: Event
     saved: bytes = b""  # what this collector last saved, perhaps before a restart
     save: Callable[[bytes], None] = lambda _: None
+    kept: dict[str, Any] = field(default_factory=dict)  # passes to the collector that a reload puts in this one's place
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Time that has no estimate. Estimates and gaps follow each other with nothing left out."""
+
+    start: int  # Unix seconds
+    end: int
+    interval_s: int
+    reason: GapReason
+
+    @property
+    def intervals(self) -> int:
+        return -(-(self.end - self.start) // self.interval_s)
 
 
 @dataclass(frozen=True)
@@ -62,13 +79,23 @@ class Collector(Component, Protocol):
         """How long after an interval's end its last readings may be emitted."""
 
     def run(self, channel: Channel) -> None:
-        """Emit readings until `channel.stop` is set. Raise TmsrdError if that is impossible."""
+        """Emit readings until `channel.stop` is set. Raise TmsrdError if that is impossible.
+
+        One that for two intervals neither emits, nor looks at `channel.stop`, nor waits on it, is taken to hang.
+        """
 
 
 class Plugin(Component, Protocol):
-    """Run in the daemon, on a thread of its own, and given the stored estimates in order."""
+    """Run in the daemon, on a thread of its own, and given the stored estimates in order. It may also have:
 
-    def start(self) -> None: ...
+    - `attach(open_store)`, called before `start` with a function that opens a read-only `Store`
+    - `publish_gap(gap)`, for time that has no estimate
+    - `publish_readings(readings)`, for each closed interval under `estimator.use: none`
+    - `is_waiting()`, true while its destination is away. Until then, a call that takes two intervals is timed out.
+    """
+
+    def start(self) -> None:
+        """It may follow a `stop`."""
 
     def publish(self, estimate: Estimate) -> None:
         """Return once the estimate is delivered. After an exception it is offered again."""

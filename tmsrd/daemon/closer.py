@@ -1,86 +1,157 @@
-"""What happens when an interval closes: from stored readings to a stored estimate."""
+"""What happens when an interval closes: its readings become an estimate, or its time is marked missing."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from threading import Event
 from typing import TYPE_CHECKING
 
+from tmsrd import health
+from tmsrd.components import Gap
 from tmsrd.config.retention import RetentionSection
+from tmsrd.daemon import metrics, store_faults
 from tmsrd.daemon.intake import Intake
-from tmsrd.store import Store
+from tmsrd.daemon.schedule import utc
+from tmsrd.estimate import Estimate
+from tmsrd.store import Store, closings
+from tmsrd.store.closings import Outcome
+from tmsrd.store.pruning import Pruner, bytes_on_disk
 
 if TYPE_CHECKING:
-    from tmsrd.daemon.tuning import Tuner
-    from tmsrd.pipeline import Pipeline
+    from tmsrd.daemon.estimation import Estimation
 
 log = logging.getLogger(__name__)
 
-WHY_SAMPLE = {
-    "never": "with none so far, estimates are rough. If none will come, set estimator.samples.expected: false",
-    "stale": "the last one of some rows is older than estimator.samples.stale_after",
-    "error_jump": "the last one showed twice the usual error, so the traffic has changed",
-}
 
-
-@dataclass
 class Closer:
-    intake: Intake
-    store: Store
-    pipeline: "Pipeline"
-    tuner: "Tuner"
-    retention: RetentionSection
-    on_estimate: Callable[[], None]
-    stopping: Event
-    _links_ignored: bool = field(default=False, init=False)
-    _sample_wanted: str | None = field(default=None, init=False)
+    """Carries on where the store says that the last run ended. It reads no clock, so tests can drive it.
+
+    With no `estimation`, readings are forwarded as they are. `on_progress` is called for each thing that it stores.
+    """
+
+    def __init__(
+        self,
+        intake: Intake,
+        store: Store,
+        estimation: "Estimation | None",
+        retention: RetentionSection,
+        on_progress: Callable[[], None],
+        stopping: Event,
+    ) -> None:
+        self._intake, self._store, self._estimation, self._retention = intake, store, estimation, retention
+        self._on_progress, self._stopping = on_progress, stopping
+        self._interval_s = store.site.interval_s
+        self._pruner = Pruner(store, retention)
+        self._unstored: Outcome | None = None
+        self.done_until = closings.closed_until(store) or min([intake.open_from, *store.starts(collected=True)[:1]])
+
+    def prepare(self, now: float) -> None:
+        """Do now what would make the first close slow."""
+        self.follow_clock(now)
+        self._show_size()
+        if self._estimation:
+            self._estimation.remember(self._store, until=self.done_until)
+
+    def follow_clock(self, now: float) -> None:
+        """If time that has not yet come is closed, the clock was set back. Go back with it."""
+        if (ahead := max(self.done_until, self._intake.open_from)) <= now:
+            return
+        start = int(now) // self._interval_s * self._interval_s
+        self._intake.reopen(self._store, start)
+        self.done_until, self._unstored = min(self.done_until, start), None
+        self._pruner = Pruner(self._store, self._retention)
+        log.warning(
+            "the clock says %s, but intervals were closed until %s. Going on from now, and passing over those "
+            "that have an estimate. Check the clock.",
+            utc(now),
+            utc(ahead),
+        )
 
     def close(self, interval: int) -> None:
-        """Close the interval with this start, and first any earlier one that is still open. This reads no clock."""
-        starts = self.intake.close(interval)
-        if interval not in starts:
-            log.warning("%s: no readings, so no estimate", utc(interval))
-        for start in starts:
-            if self.stopping.is_set():
+        """Close the interval with this start, and first all earlier time that is still open.
+
+        After a StoreError the rest stays to be done, and the next call does it.
+        """
+        until = interval + self._interval_s
+        self._intake.close(until)
+        metrics.LAST_CLOSE.set_to_current_time()
+        for start, end in closings.settled(self._store, self.done_until, until):
+            self._finish(start)
+            self._pass_over(end)
+        self._finish(until)
+
+    def _finish(self, until: int) -> None:
+        for start in self._store.starts(self.done_until, until - self._interval_s + 1, collected=True):
+            if self._stopping.is_set():
                 return  # the rest are in the store, and the next run closes them
-            try:
-                self._estimate(start)
-            except Exception:
-                log.exception("%s: no estimate", utc(start))
+            self._mark_missing(start)
+            # The estimator has learnt from the interval by now, so after a full disk it must not be given it again.
+            if not (self._unstored is not None and self._unstored.start == start):
+                self._unstored = self._outcome(start)
+            self._add(self._unstored, start + self._interval_s)
+        self._mark_missing(until)
 
-    def _estimate(self, start: int) -> None:
-        keep = self.retention
-        self.store.prune(
-            estimates_before=start - keep.estimates, sums_before=start - keep.sums, samples_before=start - keep.samples
-        )
-        if model := self.tuner.newer():
-            self.pipeline.adopt(model)
-        readings = self.store.readings(start)
-        estimates = list(self.pipeline.estimate([readings]))
-        if not estimates:
-            log.warning("%s: no usable readings, so no estimate", utc(start))
-        for estimate in estimates:
-            self.store.add_estimate(estimate)
-            self.on_estimate()
-            summary, message = estimate.summary, "%s: %s estimated %.4g bit/s from %d readings"
-            log.info(message, utc(start), summary.estimator, summary.total_bps, len(readings))
-            self._note_links(start, ignored=summary.links_ignored)
-            if summary.sample_wanted and summary.sample_wanted != self._sample_wanted:
-                log.warning("%s: it is time for a new fine sample: %s.", utc(start), WHY_SAMPLE[summary.sample_wanted])
-            self._sample_wanted = summary.sample_wanted
+    def _outcome(self, start: int) -> Outcome:
+        with metrics.STAGE.labels("read").time():
+            readings = self._store.readings(start)
+        if not self._estimation:
+            return readings
+        self._estimation.remember(self._store, until=start)
+        try:
+            with metrics.STAGE.labels("estimate").time():
+                estimate = self._estimation.estimate(readings)
+        except Exception:
+            log.exception("%s: the estimator failed", utc(start))
+            estimate = None
+        return estimate or Gap(start, start + self._interval_s, self._interval_s, "no_estimate")
 
-    def _note_links(self, start: int, *, ignored: bool) -> None:
-        if ignored and not self._links_ignored:
-            log.warning(
-                "%s: the link readings contradict the configured routing, and are left out while they do. "
-                "Check the metrics in `network.links`, and that every node is listed.",
-                utc(start),
-            )
-        elif self._links_ignored and not ignored:
-            log.info("%s: link readings are no longer left out", utc(start))
-        self._links_ignored = ignored
+    def _mark_missing(self, until: int) -> None:
+        if self.done_until < until:
+            self._add(Gap(self.done_until, until, self._interval_s, "no_readings"), until)
 
+    def _pass_over(self, until: int) -> None:
+        if self._stopping.is_set():
+            return
+        self.done_until = max(self.done_until, until)
+        message = "the clock was set back, and this time has estimates already. New ones follow when it has passed."
+        log.warning("%s: %s", utc(until - self._interval_s), message)
+        health.flag("estimate", "clock", message)
 
-def utc(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    def _add(self, outcome: Outcome, until: int) -> None:
+        try:
+            with metrics.STAGE.labels("store").time():
+                closings.add(self._store, outcome)
+            self.done_until, self._unstored = until, None
+            self._on_progress()
+            self._announce(outcome)
+        finally:  # also after a failure, for which pruning may be the cure
+            with metrics.STAGE.labels("prune").time():
+                self._pruner.prune(self.done_until)
+            self._show_size()
+        store_faults.over()
+
+    def _show_size(self) -> None:
+        limit = self._pruner.limit_bytes
+        metrics.STORE_BYTES.set(bytes_on_disk(self._store.database.path.parent))
+        metrics.STORE_LIMIT.set(limit)
+        if self._pruner.is_cramped:
+            message = "it is nearly full, so the store has stopped growing, and old data goes early. Make room."
+            log.warning("the store's disk: %s", message)
+            health.flag("store", "disk", message)
+        else:
+            health.unflag("store", "disk")
+
+    def _announce(self, outcome: Outcome) -> None:
+        health.unflag("estimate", "clock")
+        if isinstance(outcome, Gap):
+            cause = "no readings" if outcome.reason == "no_readings" else "no usable readings"
+            log.warning("%s to %s: %s, so no estimate", utc(outcome.start), utc(outcome.end), cause)
+            metrics.INTERVALS.labels(outcome.reason).inc(outcome.intervals)
+            metrics.show_gap()
+            return
+        if isinstance(outcome, Estimate):
+            summary = outcome.summary
+            log.info("%s: %s estimated %.4g bit/s", utc(outcome.start), summary.estimator, summary.total_bps)
+        else:
+            log.info("%s: %d readings to forward", utc(outcome.start), len(outcome))
+        metrics.INTERVALS.labels("estimated" if isinstance(outcome, Estimate) else "forwarded").inc()
+        metrics.LAST_ESTIMATE.set_to_current_time()

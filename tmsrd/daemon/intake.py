@@ -1,48 +1,66 @@
 """Takes readings into the store until their interval closes."""
 
 import logging
-from collections import Counter
 from threading import Lock
 
 import numpy as np
 
 from tmsrd.components import Site
+from tmsrd.daemon import metrics, store_faults
 from tmsrd.readings import Kind, Readings
-from tmsrd.store import Store
+from tmsrd.store import Store, closings
+from tmsrd.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
+ADVICE = {
+    "invalid": "This is a bug in the collector: please report it.",
+    "late": "Check the host's load, and whether its clock was stepped.",
+}
+
 
 class Intake:
-    def __init__(self, site: Site, store: Store, open_from: int) -> None:
-        self._site, self._store, self._open_from = site, store, open_from
+    def __init__(self, open_from: int) -> None:
+        self.open_from = open_from
         self._lock = Lock()
-        self.dropped: Counter[tuple[str, str]] = Counter()  # readings, by collector and reason
 
-    def receive(self, collector: str, readings: Readings) -> None:
-        if not self._is_valid(readings):
-            self._drop(collector, readings, "invalid", "This is a bug in the collector: please report it.")
+    def receive(self, store: Store, collector: str, readings: Readings) -> None:
+        """`store` is the collector's own view, which differs from the daemon's for a moment during a reload."""
+        if not readings:
             return
+        try:
+            fault = self._add(store, readings) if _is_valid(readings, store.site) else "invalid"
+        except StoreError as error:
+            store_faults.report(f"readings from {collector} are lost", error)
+            fault = "store"
+        counter = metrics.DROPPED.labels(collector, fault) if fault else metrics.READINGS.labels(collector)
+        counter.inc(len(readings))
+        if fault in ADVICE:
+            log.warning("%s: dropped %d %s readings. %s", collector, len(readings), fault, ADVICE[fault])
+
+    def close(self, until: int) -> None:
+        """Take no more readings of the intervals that start before this time."""
         with self._lock:
-            if readings.start >= self._open_from:
-                self._store.add_readings(readings)
-            elif readings:
-                self._drop(collector, readings, "late", "Check the host's load, and whether its clock was stepped.")
+            self.open_from = max(self.open_from, until)
 
-    def close(self, interval: int) -> list[int]:
-        """Close the interval with this start and all before it. Gives those that were open and have readings."""
+    def reopen(self, store: Store, since: int) -> None:
+        """For a clock that was set back. What is stored for the open intervals was dated by the old one."""
         with self._lock:
-            since, self._open_from = self._open_from, max(self._open_from, interval + self._site.interval_s)
-            return self._store.starts(since, self._open_from)
+            closings.drop_unsettled_readings(store, since)
+            self.open_from = since
 
-    def _is_valid(self, readings: Readings) -> bool:
-        rows, network = readings.rows, self._site.network
-        count = np.where(rows["kind"] == Kind.LINK, len(network.routers), len(network.ends))
-        known = (rows["src"] < count) & (rows["dst"] < count)
-        possible = np.isfinite(rows["bps"]) & (rows["bps"] >= 0)
-        return readings.start % self._site.interval_s == 0 and bool(np.all(known & possible))
+    def _add(self, store: Store, readings: Readings) -> str:
+        start = int(readings.start)
+        with self._lock:
+            if start < self.open_from or closings.settled(store, start, start + store.site.interval_s):
+                return "late"
+            store.add_readings(readings)
+        return ""
 
-    def _drop(self, collector: str, readings: Readings, reason: str, advice: str) -> None:
-        self.dropped[collector, reason] += len(readings)
-        so_far = self.dropped[collector, reason]
-        log.warning("%s: dropped %d %s readings (%d so far). %s", collector, len(readings), reason, so_far, advice)
+
+def _is_valid(readings: Readings, site: Site) -> bool:
+    rows, network = readings.rows, site.network
+    count = np.where(rows["kind"] == Kind.LINK, len(network.routers), len(network.ends))
+    known = (rows["src"] < count) & (rows["dst"] < count)
+    possible = np.isfinite(rows["bps"]) & (rows["bps"] >= 0)
+    return readings.start % site.interval_s == 0 and bool(np.all(known & possible))

@@ -1,81 +1,167 @@
-"""Puts the daemon together. Components start in the order written and stop in reverse, also after a partial start."""
+"""Puts the daemon together. Its parts start in the order written and stop in reverse, also after a partial start."""
 
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import takewhile
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 from typing import TYPE_CHECKING
 
+from tmsrd import health
 from tmsrd.config import Config
-from tmsrd.daemon.closer import Closer, utc
+from tmsrd.daemon import metrics, store_faults
+from tmsrd.daemon.changes import Plan, Settings, differing
+from tmsrd.daemon.closer import Closer
 from tmsrd.daemon.collector_process import CollectorProcess
 from tmsrd.daemon.intake import Intake
-from tmsrd.daemon.lock import sole_use_of
+from tmsrd.daemon.notify import Watchdog
 from tmsrd.daemon.outbox import Outbox
-from tmsrd.daemon.schedule import Schedule
-from tmsrd.store import Store
+from tmsrd.daemon.schedule import Schedule, utc
+from tmsrd.store import Store, closings
+from tmsrd.store.database import StoreError
 
 if TYPE_CHECKING:
-    from tmsrd.daemon.tuning import Tuner
-    from tmsrd.pipeline import Pipeline
+    from tmsrd.daemon.estimation import Estimation
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def running(config: Config, stopping: Event) -> Iterator[None]:
+def running(plan: Plan, stopping: Event, watchdog: Watchdog) -> Iterator["Daemon"]:
     """Once `stopping` is set no interval is estimated, and a start that is loading its history is cut short."""
-    site = config.site
-    schedule = Schedule(site.interval_s, max(collector.delay_s for collector in config.collectors.values()))
-    with ExitStack() as stack:
-        stack.enter_context(sole_use_of(config.state_dir))
-        store = stack.enter_context(Store(config.state_dir, site))
-        open_from = _first_open(store, schedule)
-        intake = Intake(site, store, open_from)
-        for name, collector in config.collectors.items():
-            stack.enter_context(CollectorProcess(name, collector, store, intake.receive))
-        pipeline, tuner = stack.enter_context(_estimation(config))
-        pipeline.remember(takewhile(lambda _: not stopping.is_set(), store.history(until=open_from)))
-        outboxes = [stack.enter_context(Outbox(name, plugin, store)) for name, plugin in config.plugins.items()]
-
-        def wake_plugins() -> None:
-            for outbox in outboxes:
-                outbox.wake()
-
-        closer = Closer(intake, store, pipeline, tuner, config.retention, wake_plugins, stopping)
-
-        def close(interval: int) -> None:
-            closer.close(interval)
-            tuner.tick(time.time())
-
-        stack.enter_context(schedule.calling(close))
-        log.info("ready: each interval of %d s closes %.1f s after its end", site.interval_s, schedule.delay_s)
-        yield
+    with Store(plan.config.state_dir, plan.config.site) as store:
+        daemon = Daemon(plan, store, stopping, watchdog)
+        try:
+            daemon.start()
+            yield daemon
+        finally:
+            daemon.stop()
 
 
-@contextmanager
-def _estimation(config: Config) -> Iterator[tuple["Pipeline", "Tuner"]]:
-    # torch takes seconds to import. By now the collectors are collecting, or have said why they cannot.
-    from tmsrd.daemon.tuning import Tuner
-    from tmsrd.pipeline import Pipeline
+class Daemon:
+    def __init__(self, plan: Plan, store: Store, stopping: Event, watchdog: Watchdog) -> None:
+        self.plan, self._store, self._stopping, self._watchdog = plan, store, stopping, watchdog
+        first_open = self.schedule.last_due(time.time()) + store.site.interval_s
+        self._intake = Intake(closings.closed_until(store) or first_open)
+        self._collectors: dict[str, CollectorProcess] = {}
+        self._outboxes: dict[str, Outbox] = {}
+        self._collector_settings: Settings = {}
+        self._plugin_settings: Settings = {}
+        self._estimation: Estimation | None = None
+        self._closing = ExitStack()
 
-    tuner = Tuner(config)
-    pipeline = Pipeline(config.site, config.estimator, tuner.model())
-    try:
-        yield pipeline, tuner
-    finally:
-        tuner.stop()
+    @property
+    def config(self) -> Config:
+        return self.plan.config
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.config.site.interval_s, max(one.delay_s for one in self.config.collectors.values()))
+
+    def start(self) -> None:
+        metrics.show_no_estimate()
+        _wait_for(self._match_collectors(self.plan, self._store))
+        # torch takes seconds to import. By now the collectors are collecting, or have said why they cannot.
+        self._estimation = self._new_estimation(self.config, tolerant=True)
+        _wait_for(self._match_plugins(self.plan, self._store))
+        self._start_closing()
+
+    def reload(self, plan: Plan) -> None:
+        """Change only the parts that differ. If one of them fails, put the old ones back, and raise."""
+        store, estimation = self._store.seen_by(plan.config.site), self._estimation
+        if plan.estimation != self.plan.estimation:
+            estimation = self._new_estimation(plan.config, tolerant=False)
+        self._closing.close()  # readings go on into the store, and their intervals close afterwards
+        try:
+            _wait_for(self._match_collectors(plan, store))
+            _wait_for(self._match_plugins(plan, store))
+        except Exception:
+            self._put_back()
+            raise
+        if estimation is not self._estimation:
+            self._stop_estimation()
+        self.plan, self._store, self._estimation = plan, store, estimation
+        self._start_closing()
+
+    def reschedule(self) -> None:
+        self._closing.close()
+        self._closing.enter_context(self.schedule.calling(self._close))
+
+    def stop(self) -> None:
+        self._closing.close()
+        for name in reversed(list(self._outboxes)):
+            self._outboxes.pop(name).stop()
+        self._stop_estimation()
+        for name in reversed(list(self._collectors)):
+            self._collectors.pop(name).stop()
+
+    def _match_collectors(self, plan: Plan, store: Store) -> list[Future[None]]:
+        for name in self._collectors.keys() - plan.collectors.keys():
+            self._collectors.pop(name).stop()
+        names, self._collector_settings = differing(plan.collectors, self._collector_settings), plan.collectors
+        for name in names:
+            self._collectors.setdefault(name, CollectorProcess(name, self._intake.receive))
+        return [self._collectors[name].run(plan.config.collectors[name], store) for name in names]
+
+    def _match_plugins(self, plan: Plan, store: Store) -> list[Future[None]]:
+        for name in differing(self._plugin_settings, plan.plugins):
+            self._outboxes.pop(name).stop()
+            del self._plugin_settings[name]
+        starts = []
+        for name in differing(plan.plugins, self._plugin_settings):
+            self._outboxes[name] = Outbox(name, plan.config.plugins[name], store)
+            self._plugin_settings[name] = plan.plugins[name]
+            starts.append(self._outboxes[name].start())
+        return starts
+
+    def _put_back(self) -> None:
+        try:
+            for start in self._match_collectors(self.plan, self._store) + self._match_plugins(self.plan, self._store):
+                if error := start.exception():
+                    log.error("%s It is being tried again.", error)
+        finally:
+            self.reschedule()
+
+    def _new_estimation(self, config: Config, *, tolerant: bool) -> "Estimation | None":
+        if config.estimator.use == "none":
+            return None
+        from tmsrd.daemon.estimation import Estimation, without_damaged_model
+
+        return Estimation(without_damaged_model(config) if tolerant else config, self._watchdog.feed, self._stopping)
+
+    def _stop_estimation(self) -> None:
+        if self._estimation:
+            self._estimation.stop()
+        health.unflag("estimate", "model")
+        metrics.show_no_estimate()
+
+    def _start_closing(self) -> None:
+        store, retention = self._store, self.config.retention
+        metrics.INTERVAL.set(store.site.interval_s)
+        metrics.CLOSE_DELAY.set(self.schedule.delay_s)
+        self._closer = Closer(self._intake, store, self._estimation, retention, self._wake, self._stopping)
+        with suppress(StoreError):  # the first close meets the same, and reports it
+            self._closer.prepare(time.time())
+        self.reschedule()
+
+    def _close(self, interval: int) -> None:
+        try:
+            self._closer.follow_clock(time.time())
+            self._closer.close(interval)
+        except StoreError as error:
+            store_faults.report(f"the intervals from {utc(self._closer.done_until)} on wait", error)
+        finally:
+            self._watchdog.feed()  # a restart is the cure for a hang, but not for an error such as a full disk
+        if self._estimation and not self._stopping.is_set():
+            self._estimation.tuner.tick(time.time())
+
+    def _wake(self) -> None:
+        self._watchdog.feed()
+        for outbox in self._outboxes.values():
+            outbox.wake()
 
 
-def _first_open(store: Store, schedule: Schedule) -> int:
-    """Carry on after the last estimate, so that no interval gets two and none that has readings is passed over."""
-    now, estimated_until = time.time(), store.estimated_until()
-    if estimated_until is None:
-        return schedule.last_due(now) + schedule.interval_s
-    if estimated_until > now:
-        log.warning(
-            "the store has estimates until %s, and no more come before then. Check the clock.", utc(estimated_until)
-        )
-    return estimated_until
+def _wait_for(starts: list[Future[None]]) -> None:
+    for start in starts:
+        start.result()

@@ -1,5 +1,6 @@
 """The network that stored numbers refer to, and how readings carry over to a changed one."""
 
+import hashlib
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -24,6 +25,11 @@ def describe(network: Network) -> str:
             "self_traffic": network.self_traffic,
         }
     ).decode()
+
+
+def layout_id(description: str) -> int:
+    """A digest, so that an id means the same in every store, and shows whether its description is intact."""
+    return int.from_bytes(hashlib.sha256(description.encode()).digest()[:6])
 
 
 def described(description: str) -> Network:
