@@ -36,7 +36,9 @@ def write_config(folder, collectors, interval=INTERVAL_S, **network):
 
 def printed(path):
     """What `tmsrd flows` prints."""
-    result = CliRunner().invoke(main, ["flows", str(path)])
+    runner = CliRunner()
+    runner.mix_stderr = False  # as it is from click 8.2 on
+    result = runner.invoke(main, ["flows", str(path)])
     assert result.exit_code == 0, result.output
     return list(csv.DictReader(io.StringIO(result.stdout)))
 

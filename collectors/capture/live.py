@@ -11,6 +11,7 @@ from tmsrd.components import Channel
 from tmsrd.errors import TmsrdError
 
 from ..flow.cuts import Cuts
+from ..flow.report import CAPTURE_FAULTS, FaultReport
 from .config import CaptureSection
 from .packets import BUFFERED_FRAMES, Packet, capturing, dissect
 from .tally import Tally
@@ -42,7 +43,7 @@ def run_live(
         reader.start()
         channel.ready()
         try:
-            _collect(packets, tally, wait_s, channel)
+            _collect(packets, tally, FaultReport("capture on", CAPTURE_FAULTS, 1.5 * interval_s), wait_s, channel)
         finally:
             done.set()
             dumpcap.kill()
@@ -52,11 +53,14 @@ def run_live(
                 reader.join(0.05)
 
 
-def _collect(packets: Packets, tally: Tally, wait_s: float, channel: Channel) -> None:
-    backlog = Backlog()
+def _collect(packets: Packets, tally: Tally, report: FaultReport, wait_s: float, channel: Channel) -> None:
+    backlog, reported_ms = Backlog(), tally.end_ms
     while not channel.stop.is_set():
         while time.time() > tally.end_ms / 1000 + wait_s:
             tally.give_up()
+        if reported_ms != tally.end_ms:  # faults are found as an interval closes
+            report.update(tally.faults, time.monotonic())
+            reported_ms = tally.end_ms
         try:
             packet = packets.get(timeout=0.2)
         except queue.Empty:

@@ -18,8 +18,8 @@ DISORDER_MS = 100  # the packets of different receive queues are not quite in or
 
 class Tally:
     def __init__(self, cuts: Cuts, interval_s: int, since_ms: int) -> None:
-        self._faults, self._interval_ms = Faults(), interval_s * 1000
-        self._meter = Meter(cuts, interval_s, 0, self._faults, since_ms)
+        self.faults, self._interval_ms = Faults(), interval_s * 1000
+        self._meter = Meter(cuts, interval_s, 0, self.faults, since_ms)
         self._name = cuts.members[0].name
         self._pending: list[Packet] = []
         self._spoiled_until_ms = 0
@@ -50,8 +50,8 @@ class Tally:
         end_ms, spoiled = self.end_ms, self._spoiled_until_ms >= self._meter.oldest_ms
         readings = self._meter.close(np.zeros(1), end_ms)
         if spoiled:
-            self._faults.count(Fault.TOO_MANY_PACKETS, self._name)
-        self._faults.log(end_ms / 1000)
+            self.faults.count(Fault.TOO_MANY_PACKETS, self._name)
+        self.faults.log(end_ms / 1000)
         self._meter.unmapped.log(end_ms / 1000)
         if readings and not spoiled:
             yield readings

@@ -7,17 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tmsrd import health
 from tmsrd.components import Channel, EdgePort, Site
 from tmsrd.errors import TmsrdError
+from tmsrd.names import first_few
 from tmsrd.network import ANY
 from tmsrd.readings import Readings
+from tmsrd.setup.probing import Probe
 
 from .config import ExporterSection, FlowSection
 from .cuts import Cuts, Member
 from .decode.state import dump_state, restore_state
 from .edge_ports import uncovered
-from .faults import REPEAT_AFTER_S, Fault, first_few
-from .listen import Listener, listening
+from .faults import REPEAT_AFTER_S, Fault
+from .listen import KeptListener, Listener
+from .report import FLOW_FAULTS, ExporterReport, FaultReport
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -26,6 +30,7 @@ log = logging.getLogger(__name__)
 
 SMALL_BUFFER_OCTETS = 4 << 20
 SAVE_NEWS_AFTER_S = 1
+REPORT_AFTER_S = 0.5
 STALLED_S = 60
 MAX_CLOCK_STEP_S = 5
 
@@ -49,6 +54,8 @@ class FlowCollector:
     def compare_edge_ports(self, ports: Sequence[EdgePort]) -> None:
         """Export that covers only some of a node's edge ports is not that node's row."""
         cuts = self._cuts
+        self._gaps.clear()
+        cuts.partial[:] = False
         for cut, end in enumerate(cuts.ends):
             name = cuts.network.ends[end]
             exporters = [self.config.exporters[member] for member in (cuts.cut_of_member == cut).nonzero()[0]]
@@ -79,6 +86,11 @@ class FlowCollector:
                 f"no pair is measured to a node with no `prefixes`, `next_hops` or `asns`: {first_few(unknown)}."
             )
         return notes
+
+    def probe(self) -> Probe:
+        from .probe import probe
+
+        return probe(self.config, self._cuts, self._gaps)
 
     @staticmethod
     def record_rows(capture: Path) -> Iterator[Sequence[Any]]:
@@ -122,28 +134,38 @@ class FlowCollector:
 
     def run(self, channel: Channel) -> None:
         self.pipeline(0)  # so that its imports are done before datagrams come
-        with listening(self.config.listen, 0.5 if self._margin_s > 1 else 0.25) as listener:
+        listener, since_ms = self._listener(channel.kept), time.time_ns() // 1_000_000
+        saved, report = channel.saved, FaultReport("flows of", FLOW_FAULTS, 1.5 * self._site.interval_s)
+        if listener.buffer_octets < SMALL_BUFFER_OCTETS:
+            log.warning(
+                "The receive buffer for flows is only %d kB, which a burst can overflow. "
+                "Raise the sysctl net.core.rmem_max to 33554432.",
+                listener.buffer_octets // 1000,
+            )
+        for gap in self._gaps:
+            log.warning("%s", gap)
+        if self._gaps:
+            health.flag("config", "flow export", " ".join(self._gaps))
+        channel.ready()
+        while not channel.stop.is_set():
+            saved = self._collect(listener, channel, report, saved, since_ms)
             since_ms = time.time_ns() // 1_000_000
-            if listener.buffer_octets < SMALL_BUFFER_OCTETS:
-                log.warning(
-                    "The receive buffer for flows is only %d kB, which a burst can overflow. "
-                    "Raise the sysctl net.core.rmem_max to 33554432.",
-                    listener.buffer_octets // 1000,
-                )
-            for gap in self._gaps:
-                log.warning("%s", gap)
-            channel.ready()
-            saved = channel.saved
-            while not channel.stop.is_set():
-                saved = self._collect(listener, channel, saved, since_ms)
-                since_ms = time.time_ns() // 1_000_000
 
-    def _collect(self, listener: Listener, channel: Channel, saved: bytes, since_ms: int) -> bytes:
+    def _listener(self, kept: dict[str, Any]) -> Listener:
+        settings = self.config.listen, 0.5 if self._margin_s > 1 else 0.25
+        if "listener" in kept and kept["listener"].settings != settings:
+            kept.pop("listener").close()
+        held: KeptListener = kept.get("listener") or KeptListener(*settings)
+        kept["listener"] = held
+        return held.listener
+
+    def _collect(self, listener: Listener, channel: Channel, report: FaultReport, saved: bytes, since_ms: int) -> bytes:
         """Run until told to stop or until the clock steps, which spoils the open intervals. Give the state."""
         pipeline, clock_offset_s = self.pipeline(since_ms), time.time() - time.monotonic()
         exporters, faults = pipeline.decoder.exporters.values(), pipeline.decoder.faults
         restore_state(exporters, saved, time.time())
-        pipeline.losses.kernel_drops, saved_at = listener.drops(), 0.0
+        pipeline.losses.kernel_drops, saved_at, reported_at = listener.drops(), 0.0, 0.0
+        heard = ExporterReport(exporters, self._site.interval_s + self.config.active_timeout)
         while not channel.stop.is_set():
             try:
                 received = listener.received.get(timeout=STALLED_S)
@@ -161,6 +183,9 @@ class FlowCollector:
             for readings in pipeline.close_due(received.until_ms):
                 channel.emit(readings)
             faults.log(now)
+            if now - reported_at >= REPORT_AFTER_S:
+                report.update(faults, time.monotonic())
+                heard.update(reported_at := now)
             if closing:
                 pipeline.meter.unmapped.log(now)
             if now - saved_at >= (SAVE_NEWS_AFTER_S if pipeline.decoder.has_news else REPEAT_AFTER_S):

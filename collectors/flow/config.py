@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from tmsrd.config.address import parse_address
 from tmsrd.config.fields import EndName, KeyFault, Seconds, Section
 
 MAX_EXPORTERS = 8192
@@ -29,14 +30,8 @@ def _address(text: Any) -> Address:
 
 
 def _endpoint(text: Any) -> Endpoint:
-    host, _, port = str(text).rpartition(":")
-    try:
-        endpoint = Endpoint(IPv6Address(host[1:-1]) if host[:1] + host[-1:] == "[]" else IPv4Address(host), int(port))
-        if 0 < endpoint.port < 65536:
-            return endpoint
-    except ValueError:
-        pass
-    raise ValueError(f'{text!r} is not an address and a port. Write it like "0.0.0.0:2055" or "[::]:2055".')
+    host, port = parse_address(text, '"0.0.0.0:2055" or "[::]:2055"')
+    return Endpoint(ip_address(host), port)
 
 
 class ViewSection(Section):

@@ -2,12 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from enum import Enum
+
+from tmsrd.names import first_few
 
 log = logging.getLogger(__name__)
 
-MAX_NAMES_SHOWN = 5
 REPEAT_AFTER_S = 600
 
 
@@ -29,7 +29,7 @@ class Fault(Enum):
     NO_OCTETS = "records ignored: they do not count IP octets. Add that counter to the record"
     OVER_LIMIT = "templates, rates or held sets dropped, over the collector's limits"
     FLAPPING = "changes of template or rate, too quick to follow. Give each exporter its own address or domain id"
-    SKEW = "seconds of clock error, so arrival times are used. Set the exporter's clock by NTP"
+    SKEW = "clock error in seconds, so arrival times are used. Set the exporter's clock by NTP"
     SILENT = "intervals missing: no ingress records. Check the export, and `edge_interfaces`"
     PARTIAL = "intervals missing: the export did not run throughout"
     INCOMPLETE = "intervals missing: export was lost, or could not be read"
@@ -45,19 +45,26 @@ class Fault(Enum):
     UNMAPPED = "intervals with rows missing: 2% or more of their traffic maps to no node. Add `prefixes`"
 
 
-def first_few(names: Sequence[str]) -> str:
-    more = len(names) - MAX_NAMES_SHOWN
-    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
 class Faults:
     def __init__(self) -> None:
         self.counts: Counter[tuple[Fault, str]] = Counter()
+        self._news: Counter[tuple[Fault, str]] = Counter()
         self._logged_at: dict[tuple[Fault, str], float] = {}
 
     def count(self, fault: Fault, who: str, times: int = 1) -> None:
         if times:
             self.counts[fault, who] += times
+            self._news[fault, who] += times
+
+    def measure(self, fault: Fault, who: str, size: int) -> None:
+        """Count one fault whose line gives its size, and not how often it came."""
+        self.counts[fault, who] = size
+        self._news[fault, who] += 1
+
+    def take_news(self) -> Counter[tuple[Fault, str]]:
+        """What was counted since the last call."""
+        news, self._news = self._news, Counter()
+        return news
 
     def lines(self) -> list[str]:
         """One line for each kind of fault."""

@@ -9,6 +9,7 @@ import struct
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -143,6 +144,15 @@ def listening(endpoints: Sequence[Endpoint], batch_s: float) -> Iterator[Listene
         stack.callback(thread.join)
         stack.callback(stop.set)
         yield listener
+
+
+class KeptListener:
+    """Listens for as long as it is referred to, so that a reload can hand it on and drop no datagram."""
+
+    def __init__(self, endpoints: Sequence[Endpoint], batch_s: float) -> None:
+        self.settings, stack = (endpoints, batch_s), ExitStack()
+        self.listener = stack.enter_context(listening(endpoints, batch_s))
+        self.close = weakref.finalize(self, stack.close)
 
 
 def _open(endpoint: Endpoint, others: Sequence[Endpoint]) -> socket.socket:

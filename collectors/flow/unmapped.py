@@ -4,9 +4,11 @@ import logging
 from collections import Counter
 from ipaddress import ip_network
 
+from tmsrd.names import MAX_NAMES_SHOWN
+
 from .batch import Floats, Ints
 from .cuts import Placed
-from .faults import MAX_NAMES_SHOWN, REPEAT_AFTER_S
+from .faults import REPEAT_AFTER_S
 from .flows import Side, address_of
 
 log = logging.getLogger(__name__)

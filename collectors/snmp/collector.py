@@ -1,8 +1,13 @@
 """The collector as the daemon sees it."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from tmsrd.components import Channel, EdgePort, Site
+from tmsrd.setup.probing import Probe
+from tmsrd.setup.survey import Survey
 
 from .config import CounterSection, DeviceSection, SnmpSection
 from .sums import check_sums
@@ -43,12 +48,30 @@ class SnmpCollector:
             for name in counter.interface or counter.description
         ]
 
+    def probe(self) -> Probe:
+        from .probe import probe
+
+        return probe(self._devices, self._site.network, self.edge_ports())
+
+    @staticmethod
+    def discover(devices: Sequence[Mapping[str, Any]]) -> list[Survey | str]:
+        """For `tmsrd init`."""
+        from .discovery import discover
+
+        return discover(devices)
+
     def run(self, channel: Channel) -> None:
         from .poller import Poller  # pysnmp is slow to import, and `tmsrd check` doesn't need it
+        from .report import fresh_reports
         from .rounds import run_rounds
 
-        pollers = [Poller(device, counters, timing, self._clock) for device, counters, timing in self._plans]
-        asyncio.run(run_rounds(pollers, self._site, self._known_after_s, channel, self._clock))
+        delay_s = self._known_after_s
+        reports = fresh_reports(device.label for device in self._devices)
+        pollers = [
+            Poller(device, counters, replace(timing, others_delay_s=delay_s), self._clock, reports[device.label])
+            for device, counters, timing in self._plans
+        ]
+        asyncio.run(run_rounds(pollers, self._site, delay_s, channel, self._clock))
 
 
 def _is_pattern(name: str, counter: CounterSection) -> bool:

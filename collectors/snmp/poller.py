@@ -3,15 +3,18 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from .binding import Binding, Source, bind
 from .config import CounterSection, DeviceSection
 from .messages import DeviceFault
 from .rates import WRAP, Poll, Rate, Track
+from .report import DeviceReport, Reason
 from .session import Answer, Session
 from .sums import Sum, add, sums_of
 from .timing import Clock, Timing
-from .varbinds import COUNTER32, COUNTER64, pack, parse_oid, text
+from .varbinds import COUNTER32, COUNTER64, Value, pack, parse_oid, text
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +27,34 @@ SHORTEST_GAP_S = 5  # between the extra polls that keep 32-bit counters from wra
 _ABSENT = Answer(None, 0, 0)
 
 
+class Memory(NamedTuple):
+    """What a poller in another process needs to carry on. It has lists of pairs, as JSON's keys are only text."""
+
+    members: list[tuple[Sum, list[Source]]]
+    changed_at: list[tuple[Sum, float]]
+    speeds_bps: list[tuple[bytes, float]]
+    tracks: list[tuple[Source, Track]]
+    layout: list[tuple[bytes, Value]]
+    outdated: bool
+    uptime: Answer
+    boots: int
+    longest_gap_s: float
+
+
 class Poller:
-    def __init__(self, device: DeviceSection, counters: Sequence[CounterSection], timing: Timing, clock: Clock) -> None:
+    def __init__(
+        self,
+        device: DeviceSection,
+        counters: Sequence[CounterSection],
+        timing: Timing,
+        clock: Clock,
+        report: DeviceReport,
+    ) -> None:
+        community = device.community and device.community.get_secret_value()  # it can select a context
+        agent = device.host, device.port, community, device.user, device.context
+        self.identity = repr((agent, counters, timing.interval_s, timing.stated_refresh_s))
         self.sums = {total for counter in counters for total in sums_of(counter).values()}
-        self._label, self._counters, self._timing, self._clock = device.label, counters, timing, clock
+        self._report, self._counters, self._timing, self._clock = report, counters, timing, clock
         self._session = Session(device, clock)
         self._binding = Binding()
         self._bound_at = -math.inf
@@ -35,10 +62,32 @@ class Poller:
         self._changed_at: dict[Sum, float] = {}
         self._tracks: dict[Source, Track] = {}
         self._oids: list[bytes] = []
-        self._layout: dict[bytes, object] = {}
+        self._layout: dict[bytes, Value] = {}
         self._uptime, self._boots = _ABSENT, 0
         self._longest_gap_s = math.inf
-        self._faults: set[str] = set()
+
+    def memory(self) -> Memory:
+        return Memory(
+            [(total, list(members.values())) for total, members in self._binding.members.items()],
+            list(self._changed_at.items()),
+            list(self._binding.speeds_bps.items()),
+            list(self._tracks.items()),
+            list(self._layout.items()),
+            self._outdated,
+            self._uptime,
+            self._boots,
+            self._longest_gap_s,
+        )
+
+    def recall(self, memory: Memory) -> None:
+        """The next poll checks the device's uptime and looks the names up again."""
+        self._binding = Binding(speeds_bps=dict(memory.speeds_bps))
+        for total, sources in memory.members:
+            self._binding.add(total, sources)
+        self._tracks = {source: replace(track, timing=self._timing) for source, track in memory.tracks}
+        self._changed_at, self._layout, self._outdated = dict(memory.changed_at), dict(memory.layout), memory.outdated
+        self._uptime, self._boots, self._longest_gap_s = memory.uptime, memory.boots, memory.longest_gap_s
+        self._plan_request()
 
     def next_poll(self, wall: float) -> float:
         return self._timing.next_poll(wall, self._longest_gap_s)
@@ -46,17 +95,21 @@ class Poller:
     async def poll(self) -> None:
         """Read the counters first, as their time matters, and then check the names if they are due."""
         clock = self._clock
-        boundary = clock.monotonic() - clock.wall() % self._timing.interval_s
+        began = clock.monotonic()
+        boundary = began - clock.wall() % self._timing.interval_s
         if self._is_settled(boundary):
             return
         try:
-            faults = await self._read() if self._tracks else set()
+            faults = await self._read(boundary) if self._tracks else {}
             if self._binding_is_due(boundary, doubted=bool(faults)) and await self._rebind():
-                faults = await self._read()
-            faults |= {f"{total} is missing: {fault}" for total, fault in self._binding.faults.items()}
+                faults = await self._read(boundary)
+            faults |= {f"{total} is missing: {fault}": "binding" for total, fault in self._binding.faults.items()}
         except DeviceFault as fault:
-            faults = {f"{fault}. Until then its readings are missing."}
-        self._report(faults)
+            faults = {f"{fault}. Until then its readings are missing.": "poll"}
+        except Exception as error:  # whatever one device sends, the others are still polled
+            log.debug("a poll failed", exc_info=True)
+            faults = {f"unexpected {type(error).__name__}. Run with --debug, and report the output.": "poll"}
+        self._report.polled(self, faults, clock.monotonic() - began)
 
     def rate(self, total: Sum, start: float, end: float) -> Rate | None:
         """This device's part of a sum, between two monotonic times."""
@@ -105,21 +158,29 @@ class Poller:
         are_new = any(source not in self._tracks for source in sources)
         self._tracks = {source: self._tracks.get(source) or Track(self._timing) for source in sources}
         self._layout = {oid: answer.value for oid, answer in layout.items() if answer.value is not None}
-        # A port's counters are read together, and a guard that they share comes after both.
-        oids = [oid for source in sorted(sources, key=lambda source: source.name_oid) for oid in source.oids if oid]
-        self._oids = [SYS_UPTIME, *self._layout, *reversed(dict.fromkeys(reversed(oids)))]
         self._binding = binding
+        self._plan_request()
         return are_new
 
-    async def _read(self) -> set[str]:
+    def _plan_request(self) -> None:
+        """A port's counters are read together, and a guard that they share comes after both."""
+        sources = sorted(self._tracks, key=lambda source: source.name_oid)
+        oids = [oid for source in sources for oid in source.oids if oid]
+        self._oids = [SYS_UPTIME, *self._layout, *reversed(dict.fromkeys(reversed(oids)))]
+
+    async def _read(self, boundary: float) -> dict[str, Reason]:
         """Give each track its poll. Returns what the operator should know."""
         answers = await self._session.get(self._oids)
         if _restarted(self._uptime, answers[SYS_UPTIME]):
             self._boots += 1
             self._outdated = True
+        if self._uptime.at < boundary - 1e-3 and answers[SYS_UPTIME].at > boundary + self._timing.delay_s:
+            for track in self._tracks.values():
+                track.last = None  # no poll came near the boundary, so the octets since can't be divided there
         self._uptime = answers[SYS_UPTIME]
         self._outdated |= any(answers[oid].value != value for oid, value in self._layout.items())
-        faults, fastest_bps = set(), 0.0
+        faults: dict[str, Reason] = {}
+        fastest_bps = 0.0
         for source, track in self._tracks.items():
             value, tag, at = answers[source.octets]
             if source.name_oid and text(answers[source.name_oid].value) != source.name:
@@ -128,27 +189,19 @@ class Poller:
                 continue
             count = value if isinstance(value, int) and tag in (COUNTER32, COUNTER64) else None
             down = answers.get(source.status, _ABSENT).value in DOWN
-            top_bps = _top_speed(source, answers) if tag == COUNTER32 else None
+            top_bps = top_speed(source, answers) if tag == COUNTER32 else None
             epoch = (self._boots, tag, answers.get(source.discontinuity, _ABSENT).value)
             speed_bps = source.max_bps or self._binding.speeds_bps.get(source.octets)
             track.observe(Poll(at, count, epoch, down, top_bps, speed_bps))
-            if top_bps and not down and _wrap_s(top_bps) > SHORTEST_GAP_S:
+            if top_bps and not down and wrap_s(top_bps) > SHORTEST_GAP_S:
                 fastest_bps = max(fastest_bps, top_bps)
             if count is None and not down:
                 cause = "is not on the device" if value is None else "is not a Counter32 or Counter64"
-                faults.add(f"the counter {source.label} {cause}, so its sum is missing. Choose another.")
+                faults[f"the counter {source.label} {cause}, so its sum is missing. Choose another."] = "counter"
             elif track.doubt:
-                faults.add(f"the counter {source.label} {track.doubt}.")
-        self._longest_gap_s = _wrap_s(fastest_bps) if fastest_bps else math.inf
+                faults[f"the counter {source.label} {track.doubt}."] = "counter"
+        self._longest_gap_s = wrap_s(fastest_bps) if fastest_bps else math.inf
         return faults
-
-    def _report(self, faults: set[str]) -> None:
-        """Log a fault when it appears, and not at every poll."""
-        for fault in sorted(faults - self._faults):
-            log.warning("%s: %s", self._label, fault)
-        if self._faults and not faults:
-            log.info("%s: answers without faults again.", self._label)
-        self._faults = faults
 
 
 def _restarted(before: Answer, now: Answer) -> bool:
@@ -161,13 +214,13 @@ def _restarted(before: Answer, now: Answer) -> bool:
     return advance_s > 0 and now.value / 100 < 0.9 * elapsed_s - 1
 
 
-def _top_speed(source: Source, answers: Mapping[bytes, Answer]) -> float:
+def top_speed(source: Source, answers: Mapping[bytes, Answer]) -> float:
     """The highest rate that a counter can have. ifSpeed stops at its largest value, where ifHighSpeed goes on."""
     speed, high_speed = (answers.get(oid, _ABSENT).value for oid in (source.speed, source.high_speed))
     bps = speed if isinstance(speed, int) and speed < WRAP - 1 else 0
     return source.max_bps or max(bps, high_speed * 1e6 if isinstance(high_speed, int) else 0) or math.inf
 
 
-def _wrap_s(bps: float) -> float:
+def wrap_s(bps: float) -> float:
     """A gap between polls in which a Counter32 surely wraps less than once, with room for lag and caches."""
     return 0.6 * WRAP * 8 / bps

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 USUAL_REFRESH_S = 3  # net-snmp's cache
+CLOCK_STEP_S = 0.5
 
 
 class Clock:
@@ -33,6 +34,7 @@ class Timing:
     interval_s: int
     lag_s: float  # how long after a boundary a poll still counts for it
     stated_refresh_s: float | None
+    others_delay_s: float = 0  # readings go out together, so rates are kept until the slowest counters' are known
 
     @cached_property
     def refresh_s(self) -> float:

@@ -16,7 +16,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def parse_address(text: Any, example: str = '"0.0.0.0:2055" or "[::]:2055"') -> Address:
+def parse_address(text: Any, example: str) -> Address:
     host, _, port = str(text).rpartition(":")
     try:
         checked = IPv6Address(host[1:-1]) if host[:1] + host[-1:] == "[]" else IPv4Address(host)

@@ -29,6 +29,11 @@ def unflag(stage: Stage, subject: str) -> None:
     _flags.pop((stage, subject), None)
 
 
+def unflag_all() -> None:
+    """For a collector that starts anew in its process, after a reload."""
+    _flags.clear()
+
+
 def own() -> list[Metric]:
     """This process's metrics and flags, which can be pickled."""
     flags = Metric(FLAGS, "Faults that stand now: 1 if the daemon is failing because of it, and else 0.", "gauge")

@@ -95,6 +95,9 @@ class Decoder:
         batch = without_repeats(replace(batch, source=source), streams, _sequences(version, batch))
         if not len(batch):
             return
+        for index, stream in enumerate(streams):
+            if stream.session in stream.exporter.restored and len(own := np.flatnonzero(batch.source == index)):
+                stream.exporter.resume(stream.session, int(_sequences(version, batch)[own[0]]))
         counts = records = np.ones(len(batch), np.int64)
         if version == SFLOW:
             yield from decode_sflow(batch, streams)
@@ -115,7 +118,7 @@ class Decoder:
         skew_ms = export_s * 1000 - batch.arrival_ms
         wrong = np.abs(skew_ms) > MAX_SKEW_MS
         for source, skew in dict(zip(batch.source[wrong].tolist(), skew_ms[wrong].tolist(), strict=True)).items():
-            self.faults.counts[Fault.SKEW, streams[source].exporter.name] = round(skew / 1000)
+            self.faults.measure(Fault.SKEW, streams[source].exporter.name, round(skew / 1000))
 
     def _hold_new(self, stream: Stream, datagram: bytes, arrival_ms: int, fault: Fault) -> None:
         stream.exporter.fault(fault)

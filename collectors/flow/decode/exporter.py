@@ -29,6 +29,10 @@ def remember(table: dict[K, V], key: K, value: V, limit: int) -> bool:
     return full
 
 
+def _step(before: int, sequence: int) -> int:
+    return (sequence - before + 2**31) % 2**32 - 2**31
+
+
 class Held(NamedTuple):
     """A set that cannot be read yet, as a datagram of its own."""
 
@@ -48,6 +52,7 @@ class Exporter:
     rates: dict[int, Rates] = field(default_factory=lambda: {V9: Rates(), IPFIX: Rates()})  # by protocol
     boot_ms: dict[int, int] = field(default_factory=dict)  # by domain
     streams: dict[tuple[int, int, int], "Stream"] = field(default_factory=dict)
+    restored: dict[Session, int] = field(default_factory=dict)  # the last sequence number, until the next comes
     held: deque[Held] = field(default_factory=deque)
     held_octets: int = 0
     received: int = 0  # datagrams, as is `lost`
@@ -62,6 +67,14 @@ class Exporter:
         stream = self.streams.get(key) or Stream(self, (version, domain, port if version == IPFIX else 0))
         remember(self.streams, key, stream, MAX_STREAMS)
         return stream
+
+    def resume(self, session: Session, sequence: int) -> None:
+        """An export that restarted while nobody listened may have given its ids to other templates and samplers."""
+        if _step(self.restored.pop(session), sequence) < 0:
+            for key in [key for key in self.templates if key[0] == session]:
+                self.define(key, None)
+            rates = self.rates[session[0]]
+            self.rates[session[0]] = Rates(promised=rates.promised or bool(rates.known))
 
     def define(self, key: tuple[Session, int], template: Template | None) -> None:
         """Store a template, or with None forget it."""
@@ -95,7 +108,7 @@ class Stream:
         self.exporter.lost += self.sequence >= 0  # stray bytes that resemble a header are no loss of export
 
     def advance(self, sequence: int, count: int, records: int) -> None:
-        step = (sequence - self.sequence + 2**31) % 2**32 - 2**31
+        step = _step(self.sequence, sequence)
         if self.sequence < 0 or sequence == self.sequence == 0:
             pass  # the first datagram, or an exporter that numbers none
         elif step >= 0:
