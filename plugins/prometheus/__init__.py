@@ -1,0 +1,5 @@
+"""The `prometheus` plugin."""
+
+from .plugin import PrometheusPlugin
+
+__all__ = ["PrometheusPlugin"]
