@@ -21,7 +21,8 @@ def test_a_model_comes_back_whole(tmp_path):
 
 
 def with_facts(value=1.0, **facts):
-    facts = {"format": 1, "settings": {"edtmsr": {}}, "trained_until": None, "holdout": {}} | facts
+    ids = {"edtmsr": Weights({"w": torch.tensor([value])}, {}).id}
+    facts = {"format": 1, "settings": {"edtmsr": {}}, "ids": ids, "trained_until": None, "holdout": {}} | facts
     return save({"edtmsr/w": torch.tensor([value])}, {"tmsrd": json.dumps(facts)})
 
 
