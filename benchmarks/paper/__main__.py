@@ -3,6 +3,7 @@
 from benchmarks.paper.cache import Cache, options
 from benchmarks.paper.experiments import Experiments
 from benchmarks.paper.page import show
+from benchmarks.paper.plots import PLOTS
 from benchmarks.paper.series import Series
 from benchmarks.paper.tables import SCALES, TABLES
 
@@ -11,4 +12,7 @@ results = Cache(given.cache, given.develop)
 series = [Experiments(name, Series.load(given.data / f"{name}.npz", given.develop), results) for name in SCALES]
 for table in TABLES:
     show(table.__name__, table(series), write=not given.develop)
+if not given.develop:
+    for plot in PLOTS:
+        plot(series)
 print(f"The experiments took {results.cpu_minutes:.0f} CPU-minutes.")

@@ -12,7 +12,7 @@ from tmsrd.estimation.edtmsr.network import BLOCKS
 from tmsrd.estimation.model_file import Weights
 from tmsrd.estimation.panel import available_weights, build_estimators
 
-FEDERATIONS = {"PERF": runs.perf, "PTV": runs.ptv, "PTV, whole LR": runs.ptv_whole_lr}
+FEDERATIONS = {"PERF": runs.perf, "PTV": runs.ptv, "PTV, own rows": runs.ptv_own_rows}
 
 
 class Experiments:

@@ -24,10 +24,10 @@ STEPS = ROUNDS * LOCAL_STEPS  # peers work side by side, so central training get
 def course_of(
     series: Series, model: nn.Module, indexes: Sequence[int] | None = None, visible: Sequence[int] | None = None
 ) -> Course:
-    """The history, or those `indexes` of it. Only the pairs among the `visible` nodes are learnt from."""
+    """The history, or those `indexes` of it. Only the rows of the `visible` nodes are learnt from."""
     indexes = range(series.split) if indexes is None else indexes
     seen = np.isin(range(len(series.network.nodes)), range(len(series.network.nodes)) if visible is None else visible)
-    unread = np.where(np.outer(seen, seen), 0, np.nan).ravel()
+    unread = np.where(seen, 0, np.nan).repeat(len(seen))
     samples, split = SampleSet(), len(indexes) - held_out_of(len(indexes), MIN_CONTEST)
     for position, index in enumerate(indexes):
         samples.add(series.tm[index].ravel(), series.tm[index].ravel() + unread, position >= split)
@@ -61,8 +61,8 @@ def ptv(series: Series, scale: int, peers: int, overlap: float) -> list[Course]:
     return [course_of(view, Edtmsr(scale)) for view in views]
 
 
-def ptv_whole_lr(series: Series, scale: int, peers: int, overlap: float) -> list[Course]:
-    """Each peer reads the whole LR matrix, but samples only its own nodes."""
+def ptv_own_rows(series: Series, scale: int, peers: int, overlap: float) -> list[Course]:
+    """Each peer reads the whole LR matrix, but samples only what its own nodes send, as their flow export would."""
     return [course_of(series, Edtmsr(scale), visible=members) for members in parts(series.network, peers, overlap)]
 
 

@@ -85,11 +85,15 @@ def perf(series: list[Experiments]) -> Table:
         yield [f"{peers} peers", *(nmae(result) if result else "" for result in results)]
 
 
+def ptv_cases(on: Experiments) -> list[tuple[str, int]]:
+    return [*(("PTV", peers) for peers in PTV_PEERS[on.name]), ("PTV, own rows", COMPARED[on.name])]
+
+
 def ptv(series: list[Experiments]) -> Table:
     yield ["NMAE, by overlap", *(f"{overlap:.0%}" for overlap in OVERLAPS), "100% (PERF)"]
     for on in series:
         scale = STUDIED[on.name]
-        for setting, peers in [*(("PTV", count) for count in PTV_PEERS[on.name]), ("PTV, whole LR", COMPARED[on.name])]:
+        for setting, peers in ptv_cases(on):
             results = [on.federated(setting, scale, peers, overlap) for overlap in OVERLAPS]
             name = f"{TITLES[on.name]} x{scale}, {peers} peers{setting.removeprefix('PTV')}"
             yield [name, *map(nmae, results), nmae(on.federated("PERF", scale, peers))]
