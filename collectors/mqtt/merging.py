@@ -56,7 +56,8 @@ class Merger:
             disputed[cell] = True
         self._complain()
         counts_for_nothing = is_demand & disputed[rows["origin"], ends]
-        return rows.take(first[~counts_for_nothing[first]])
+        kept: Rows = rows[first[~counts_for_nothing[first]]]
+        return kept
 
     def _add_parts(self, rows: Rows, by: NDArray[Any]) -> tuple[Rows, NDArray[Any]]:
         """Replace the parts that `measured` declares by their sums, where every part is there."""

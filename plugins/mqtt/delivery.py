@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 from threading import Event
 
 from prometheus_client import Counter
@@ -19,49 +20,57 @@ INCOMPLETE = Counter(
     "tmsrd_mqtt_intervals_incomplete", "Intervals published without some refused messages", registry=health.REGISTRY
 )
 
-PAUSES_S = (1, 2, 4)  # before each further try of a message that is newly refused
+PAUSES_S = (1, 2, 4)  # before each further try of a refused message
+NOT_AUTHORIZED = "Not authorized"
 FOR_SIZE = (TOO_LARGE, HUNG_UP)
 ADVICE = {
-    "Not authorized": "Let this daemon write there, in the broker's ACL.",
+    NOT_AUTHORIZED: "Let this daemon write there, in the broker's ACL.",
     TOO_LARGE: f"Let the broker take messages of {MIN_PART_BYTES} bytes or more.",
     HUNG_UP: "Check the broker's ACL, and its limit on a message's size.",
 }
 Parts = Callable[[int], Iterable[Message]]  # an interval's messages, given the largest payload
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Outcome:
-    accepted: int = 0
-    refusals: list[Refusal] = field(default_factory=list)
-    tried: set[str] = field(default_factory=set)  # kinds of message
+    accepted: int
+    refusals: list[Refusal]
+    tried: set[str]  # kinds of message, such as `matrix`
+
+    def __add__(self, other: "_Outcome") -> "_Outcome":
+        return _Outcome(self.accepted + other.accepted, self.refusals + other.refusals, self.tried | other.tried)
 
 
 class Delivery:
     def __init__(self, config: PublisherSection, client_id: str, root: str, longest_topic: str) -> None:
         self._config, self._root, self._longest_topic = config, root, longest_topic
         self._presence = Presence(f"{root}/status")
-        self.connection = Connection(config, "plugin", client_id, presence=self._presence)
-        self._stopped = Event()
+        self._connection = Connection(config, "plugin", client_id, presence=self._presence)
+        self._stopped, self._is_pausing = Event(), False
         self._limit = config.max_part_bytes
         self._largest_accepted = 0
         self._given_up: set[str] = set()  # the kinds of message that were refused to the last
         self._held: int | None = None  # the interval that was last left in the store
         self._subject = f"messages to {config.url}"
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._is_pausing or not self._connection.connected
+
     def deliver(self, start: int, parts: Parts, summary: Message | None = None) -> None:
         """Raises TmsrdError, so that the interval waits in the store, while the broker seems to take nothing."""
         outcome = self._send_fitted(parts)
         if any(each.reason == HUNG_UP and self._kind(each.message) not in self._given_up for each in outcome.refusals):
-            self._stopped.wait(PAUSES_S[-1])  # it may have been the network
+            self._pause(PAUSES_S[-1])  # it may have been the network
             outcome = self._send_fitted(parts)
         outcome = self._insist(outcome)
         ends_refused = bool(outcome.refusals)
         if summary:
             last = self._insist(self._send([summary]))
-            outcome = _Outcome(
-                outcome.accepted + last.accepted, outcome.refusals + last.refusals, outcome.tried | last.tried
-            )
-            ends_refused = bool(last.refusals)
+            if last.accepted and (again := self._retry(outcome)).accepted > outcome.accepted:
+                outcome = self._insist(again)  # the refusal has passed only just now
+                last = self._insist(self._send([summary]))
+            outcome, ends_refused = outcome + last, bool(last.refusals)
         refused = {self._kind(refusal.message) for refusal in outcome.refusals}
         is_news = bool(refused - self._given_up)
         if refused and (not outcome.accepted or (ends_refused and is_news and self._held != start)):
@@ -84,12 +93,12 @@ class Delivery:
 
     def stop(self) -> None:
         self._stopped.set()
-        self.connection.close()
+        self._connection.close()
         health.unflag("publish", self._subject)
 
     def _send_fitted(self, parts: Parts) -> _Outcome:
         """Only some brokers announce their limit. The rest hang up, and then the parts are halved until they pass."""
-        announced = self.connection.max_payload_bytes(self._longest_topic)
+        announced = self._connection.max_payload_bytes(self._longest_topic)
         self._lower_limit(announced, f"takes at most {announced} bytes in a message")
         while True:
             outcome = self._send(parts(self._limit))
@@ -110,31 +119,42 @@ class Delivery:
         for message in messages:
             if (kind := self._kind(message)) in hopeless:
                 continue
-            self.connection.send(message)
+            self._connection.send(message)
             sent += 1
-            if kind not in tried or len(message.payload) > self._largest_accepted or self.connection.was_refused:
+            if kind not in tried or len(message.payload) > self._largest_accepted or self._connection.was_refused:
                 tried.add(kind)
-                refusals += (latest := self.connection.flush())
+                refusals += (latest := self._connection.flush())
                 hopeless |= {self._kind(refusal.message) for refusal in latest if refusal.reason in FOR_SIZE}
                 if any(map(_size_to_halve, latest)):
                     self._largest_accepted = 0
                     break
                 if not latest:
                     self._largest_accepted = max(self._largest_accepted, len(message.payload))
-        refusals += self.connection.flush()
+        refusals += self._connection.flush()
         return _Outcome(sent - len(refusals), refusals, tried)
 
     def _insist(self, outcome: _Outcome) -> _Outcome:
-        """A refusal may pass, as a quota's does. One that outlasted the last interval holds up no other."""
-        for pause_s in PAUSES_S:
-            final = [each for each in outcome.refusals if each.reason in FOR_SIZE]
-            again = [each.message for each in outcome.refusals if each.reason not in FOR_SIZE]
-            if all(self._kind(message) in self._given_up for message in again):
-                break
-            self._stopped.wait(pause_s)
-            retried = self._send(again)
-            outcome = _Outcome(outcome.accepted + retried.accepted, final + retried.refusals, outcome.tried)
+        """Try again for as long as that gets some through, as it does under a quota."""
+        vain_tries = 0
+        while vain_tries < len(PAUSES_S) and any(map(self._may_pass, outcome.refusals)):
+            self._pause(PAUSES_S[vain_tries])
+            before, outcome = outcome, self._retry(outcome)
+            vain_tries = 0 if outcome.accepted > before.accepted else vain_tries + 1
         return outcome
+
+    def _retry(self, outcome: _Outcome) -> _Outcome:
+        lasting = replace(outcome, refusals=[*filterfalse(self._may_pass, outcome.refusals)])
+        return lasting + self._send(refusal.message for refusal in filter(self._may_pass, outcome.refusals))
+
+    def _may_pass(self, refusal: Refusal) -> bool:
+        """An ACL that outlasted one interval holds up no other."""
+        is_known = refusal.reason == NOT_AUTHORIZED and self._kind(refusal.message) in self._given_up
+        return not is_known and refusal.reason not in FOR_SIZE
+
+    def _pause(self, seconds: float) -> None:
+        self._is_pausing = True
+        self._stopped.wait(seconds)
+        self._is_pausing = False
 
     def _remember(self, tried: set[str], refused: set[str]) -> None:
         self._given_up = self._given_up - tried | refused

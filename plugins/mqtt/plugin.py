@@ -51,7 +51,7 @@ class MqttPlugin:
         self._delivery.deliver_alone(gap.start, message)
 
     def is_waiting(self) -> bool:
-        return not self._delivery.connection.connected
+        return self._delivery.is_waiting
 
     def stop(self) -> None:
         self._delivery.stop()
