@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path
 
@@ -14,14 +14,13 @@ from tmsrd.errors import TmsrdError
 from tmsrd.files.averaging import averaged
 from tmsrd.files.captures import CAPTURE_ENDINGS, is_capture, is_flow_csv, read_captures, read_flow_csv
 from tmsrd.files.history import History
+from tmsrd.files.progress import Progress
 from tmsrd.files.readings_csv import read_readings_csv
 from tmsrd.files.rules import names_of
 from tmsrd.files.series import read_series, samples_of
 from tmsrd.files.xml_matrices import read_xml_series
 
 log = logging.getLogger(__name__)
-
-Progress = Callable[[str, int, int], None]
 
 
 class Format(Enum):

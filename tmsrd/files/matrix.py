@@ -39,3 +39,9 @@ class Matrix:
     def is_exact(self) -> bool:
         """Whether it is a measurement, and so may be read back as history."""
         return self.coverage is None and bool((self.low == self.high).all())
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether each pair of two nodes had a reading of its own."""
+        own = np.count_nonzero(self.measured.diagonal())
+        return bool(np.count_nonzero(self.measured) - own == self.tm.size - len(self.tm))

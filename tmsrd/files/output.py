@@ -37,6 +37,26 @@ def replacing(path: Path, *, keep: Iterable[Path] = ()) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a folder. One that holds anything is refused, or old files would pass for new ones."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise TmsrdError(f"{path}: is there already. Name a new or an empty folder.")
+    draft = target.with_name(f".tmsrd-{secrets.token_hex(6)}")
+    try:
+        draft.mkdir()
+    except OSError as error:
+        raise TmsrdError(f"{path}: cannot be written: {error.strerror}. Write elsewhere.") from error
+    try:
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        draft.replace(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def _check_replaceable(path: Path, keep: Iterable[Path]) -> None:
     if not path.is_file():
         raise TmsrdError(f"{path}: is a folder or a device. Name a file to write.")

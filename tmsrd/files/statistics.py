@@ -1,7 +1,7 @@
 """The busy hour and the 95th percentile, each in one pass over matrices in time order."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 import numpy as np
@@ -80,10 +80,11 @@ def busy_hour(matrices: Iterable[Matrix], interval_s: int) -> Matrix:
     return marks.statistic(total / np.maximum(marks.count, 1), start, start + intervals * interval_s, interval_s)
 
 
-def percentile_95(matrices: Iterable[Matrix], at_most: int, start: int, end: int) -> Matrix:
-    """As links are billed: each pair's highest rate once the top 5% are left out. There are `at_most` matrices.
+def percentile_95(matrices: Iterable[Matrix], at_most: int, span: Callable[[], tuple[int, int]]) -> Matrix:
+    """As links are billed: each pair's highest rate once the top 5% are left out.
 
-    Only the top 5% are held, and as many again between selections.
+    There are `at_most` matrices, and after the last `span` gives the time that they stand for. Only the top 5% are
+    held, and as many again between selections.
     """
     matrices = iter(matrices)
     first = next(matrices)
@@ -99,7 +100,7 @@ def percentile_95(matrices: Iterable[Matrix], at_most: int, start: int, end: int
     _select(top[:filled], kept)
     top[:kept].sort(axis=0)
     rates = top[kept - 1 - marks.count.reshape(-1) // 20, np.arange(first.tm.size)]
-    return marks.statistic(rates.reshape(first.tm.shape), start, end, first.end - first.start)
+    return marks.statistic(rates.reshape(first.tm.shape), *span(), first.end - first.start)
 
 
 def _select(rates: NDArray[np.float32], kept: int) -> None:

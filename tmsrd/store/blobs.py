@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tmsrd.estimate import Estimate, Summary
 from tmsrd.network import Network
 from tmsrd.readings import READING
+from tmsrd.store import dense
 
 STORED_READING = np.dtype(
     [("src", "<u2"), ("dst", "<u2"), ("kind", "u1"), ("origin", "u1"), ("bps", "<f8"), ("error", "<f4")]
@@ -31,10 +32,12 @@ Row = sqlite3.Row | Mapping[str, Any]
 
 
 def pack_readings(rows: NDArray[np.void]) -> bytes:
-    return rows.astype(STORED_READING, casting="equiv", copy=False).tobytes()
+    return dense.pack(rows) or rows.astype(STORED_READING, casting="equiv", copy=False).tobytes()
 
 
 def unpack_readings(batch: bytes) -> NDArray[np.void]:
+    if (rows := dense.unpack(batch)) is not None:
+        return rows
     return np.frombuffer(batch, STORED_READING).astype(READING, casting="equiv", copy=False)
 
 
