@@ -7,6 +7,7 @@ from tmsrd.estimation import sums as sums_module
 from tmsrd.estimation.evidence import FAMILIES, gather, span
 from tmsrd.estimation.fit import Effort, fit, residuals
 from tmsrd.estimation.history import History
+from tmsrd.estimation.operators import Grouped
 from tmsrd.network import Network
 from tmsrd.readings import Readings
 from tmsrd.simulator.traffic import simulate
@@ -50,7 +51,7 @@ def test_dense_and_sparse_operators_give_one_fit(inputs, monkeypatch):
     dense, residual = fitted(readings)
     monkeypatch.setattr(sums_module, "MAX_DENSE_ENTRIES", 0)
     twin = Network(NETWORK.nodes, NETWORK.group_names, links=NETWORK.links)  # operators are cached by network
-    assert observed(readings, twin).sums.whole.entries.is_sparse_csr
+    assert isinstance(observed(readings, twin).sums.whole, Grouped)
     sparse, sparse_residual = fitted(readings, network=twin)
     assert max(residual, sparse_residual) < 2e-3
     assert np.abs(dense - sparse).sum() < 0.02 * TRUTH.sum()

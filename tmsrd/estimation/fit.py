@@ -35,6 +35,7 @@ class Effort(NamedTuple):
     sweeps: int  # of proportional fitting, one family at a time
     steps: int  # of least squares, on all the readings at once
     link_steps: int  # in place of `steps` where there are links, which overlap and need more
+    iterations: int = 40  # at most, in each step, where the network is too large for a direct solve
 
 
 FULL = Effort(sweeps=6, steps=3, link_steps=10)
@@ -57,8 +58,8 @@ def observe(sums: Sums, readings: Tensor, pairs: Tensor | None, possible: Tensor
 def _leftover(seen: Observed) -> Tensor:
     """The share of the readings that no matrix could explain, beyond their stated errors."""
     whole = seen.sums.whole
-    x = _sweep(seen.open.float(), seen, seen.value, None).clamp_min(FLOOR)
-    solve = normal_solver(whole, x, seen.variance, seen.present)
+    x = _swept(seen.open.float(), seen, seen.value, None).clamp_min(FLOOR)
+    solve = normal_solver(whole, x, seen.variance, seen.present, FULL.iterations)
     left = seen.value - whole.add(x)
     for _ in range(2):
         z = solve(left)
@@ -81,15 +82,16 @@ def fit(prior: Tensor, seen: Observed, dispersion: Tensor | None = None, effort:
     if not seen.value.shape[-1]:
         return x
     target = seen.value
-    for _ in range(effort.sweeps if dispersion is None else 0):
-        x = _sweep(x, seen, target, mobility)
+    if dispersion is None:
+        x = _swept(x, seen, target, mobility, effort.sweeps)
     steps = effort.link_steps if seen.sums.links else effort.steps
     for step in range(steps):
-        slack = seen.variance if step == 0 else torch.zeros_like(seen.variance)
-        z = normal_solver(whole, weight * x, slack, seen.present)(target - whole.add(x))
+        solve = normal_solver(whole, weight * x, seen.variance if step == 0 else 0.0, seen.present, effort.iterations)
+        z = solve(target - whole.add(x))
         x = x * _positive(weight * whole.spread(z))
-        target = torch.maximum(target - slack * z, target / 2)  # later steps aim at the compromise of the first
-    return _sweep(x, seen, target, mobility) if steps else x
+        if step == 0:  # later steps aim at its compromise
+            target = torch.maximum(target - seen.variance * z, target / 2)
+    return _swept(x, seen, target, mobility) if steps else x
 
 
 def _blend(x: Tensor, variance: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,15 +104,17 @@ def _blend(x: Tensor, variance: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
     return mobility * x + (1 - mobility) * value, mobility
 
 
-def _sweep(x: Tensor, seen: Observed, target: Tensor, mobility: Tensor | None) -> Tensor:
-    """One round of iterative proportional fitting."""
-    sums = seen.sums
-    for family, goal, present in zip(sums.families, sums.split(target), sums.split(seen.present), strict=False):
+def _swept(x: Tensor, seen: Observed, target: Tensor, mobility: Tensor | None, rounds: int = 1) -> Tensor:
+    """Iterative proportional fitting."""
+    sums, present = seen.sums, seen.present.float()
+    tiny = x.new_full((1,), TINY)  # a Python number would be converted anew for each sum
+    families = list(zip(sums.families, *map(sums.split, (target * present, present, 1 - present)), strict=False))
+    for family, goal, read, unread in rounds * families:
         now = family.add(x)
         if mobility is None:
-            x = x * family.spread(torch.where(present, goal / (now + TINY), 1))
+            x = x * family.spread(unread.addcdiv(goal, now + tiny))
         else:
-            change = present * (goal - now) / (family.add(mobility * x) + TINY)
+            change = (goal - read * now) / (family.add(mobility * x) + tiny)
             x = x * (1 + mobility * family.spread(change)).clamp_min(FLOOR)
     return x
 

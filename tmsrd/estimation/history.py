@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -56,11 +57,8 @@ class History:
         memory = memory or self.memory
         sums, readings, pairs, possible, level = self._tensors(batch, memory)
         starts = np.array([evidence.start for evidence in batch])
-        wanted, slots = np.unique(starts[:, None] - self.interval_s * np.arange(1, WINDOW + 1), return_inverse=True)
-        unknown = np.full_like(batch[0].coarse, np.nan)
-        table = [*(evidence.coarse for evidence in batch), *(self._coarse.get(at, unknown) for at in wanted.tolist())]
-        index = np.column_stack([np.arange(len(batch)), len(batch) + slots.reshape(len(batch), -1)])
-        coarse = self._tensor(table)[torch.from_numpy(index).to(self.device)] / level
+        coarse = self._tensor(np.concatenate([sums for evidence in batch for sums in self._window(evidence)]))
+        coarse = coarse.view(len(batch), 1 + WINDOW, -1) / level
         elapsed = (starts - (starts if memory.newest is None else memory.newest)) // self.interval_s
         seen = observe(sums, readings, pairs, possible, level)
         return Query(self.layout, seen, coarse, memory, self._tensor(elapsed).view(-1, 1, 1), self.interval_s)
@@ -76,11 +74,15 @@ class History:
         """Take intervals in. Each usable sample is yielded, and learnt only when the caller resumes."""
         for evidence in intervals:
             self.note([evidence])
-            if evidence.has_pairs and (sample := self._admit(evidence)):
-                if (holds := routing_holds(evidence)) is not None:
-                    self.routing_holds = holds
-                yield sample
-                self._learn(sample)
+            yield from self.learn_from(evidence)
+
+    def learn_from(self, evidence: Evidence) -> Iterator[Sample]:
+        """As `replay`, for one interval that has been noted."""
+        if evidence.has_pairs and (sample := self._admit(evidence)):
+            if (holds := routing_holds(evidence)) is not None:
+                self.routing_holds = holds
+            yield sample
+            self._learn(sample)
 
     def as_unsampled(self, sample: Sample, assumed: NDArray[np.bool_] | None = None) -> Evidence:
         """The sample's interval with no pairs, and with the sums that other intervals have, or else the `assumed`."""
@@ -97,6 +99,13 @@ class History:
     def restore_on_cpu(self) -> None:
         self.device, (self.memory, self._sample_levels) = CPU, self._backup
         self.layout = layout_of(self.network, CPU)
+
+    def _window(self, evidence: Evidence) -> list[NDArray[np.float32]]:
+        """The coarse sums of an interval, and then of those before it."""
+        earlier = range(
+            evidence.start - self.interval_s, evidence.start - (WINDOW + 1) * self.interval_s, -self.interval_s
+        )
+        return [evidence.coarse, *map(self._coarse.get, earlier, repeat(np.full_like(evidence.coarse, np.nan)))]
 
     def _admit(self, evidence: Evidence) -> Sample | None:
         """None for a sample that is empty or corrupt."""

@@ -18,6 +18,11 @@ def log(x: Tensor) -> Tensor:
     return (x + EPSILON).log()
 
 
+def asinh(x: Tensor) -> Tensor:
+    """Eight times quicker than torch's, which is not vectorised."""
+    return (x.abs() + (x * x).add_(1).sqrt_()).log().copysign(x)
+
+
 class Samples(NamedTuple):
     """Each pair's own last K samples, newest first, so that samples of a few rows push out no others. NaN is none."""
 
@@ -34,31 +39,32 @@ def no_samples(pairs: int, device: torch.device) -> Samples:
 def add_sample(past: Samples, share: Tensor, coarse: Tensor, layout: Layout, elapsed: int, interval_s: int) -> Samples:
     """Take in `share` [P] and the `coarse` sums of its interval, which came `elapsed` intervals after the last."""
     pairs, measured = len(share), ~share.isnan()
-    context = layout.per_pair(log(coarse)[None, None])
-    stack = Samples(
-        torch.cat([share[None, None], past.share], 1),
-        torch.cat([torch.where(measured, 0.0, torch.nan)[None, None], past.age + elapsed], 1),
-        torch.cat([context, past.context], 1),
-    )
-    # Each pair drops one slot: the new one where it was not measured, or else the one that tells least.
     depth = past.share.shape[1]
     growing = depth < max(MIN_DEPTH, min(DEPTH, MAX_ENTRIES // pairs))
     if growing and (measured & ~past.share[0, -1].isnan()).any():
-        stack = Samples(*(torch.cat([part, torch.full_like(part[:, :1], torch.nan)], 1) for part in stack))
+        past = Samples(*(torch.cat([part, torch.full_like(part[:, :1], torch.nan)], 1) for part in past))
         depth += 1
-    age = stack.age[0]
-    dropped = torch.full_like(measured, depth, dtype=torch.int64)
+    # A measured pair drops the slot that tells least, and those before it move down to make room.
+    age = past.age[0] + elapsed
+    dropped = torch.full_like(measured, depth - 1, dtype=torch.int64)
     if not growing:
         # The newer half stays whole. The older half is thinned where it is densest, until it spans a week.
         half = depth // 2
-        densest = half + (age[half + 1 :] - age[half - 1 : -2]).argmin(0)
+        densest = half - 1 + (age[half:] - age[half - 2 : -2]).min(0).indices
         dropped = torch.where(age[-1].isnan() | (age[-2] * interval_s >= WEEK_S), dropped, densest)
-    slots = torch.arange(depth, device=share.device)[None, :, None]
-    kept = slots + (slots >= dropped * measured)
+    moving = measured & (torch.arange(depth, device=share.device)[:, None] <= dropped)
+
+    def pushed(new: Tensor, old: Tensor, moving: Tensor) -> Tensor:
+        result = torch.empty_like(old)
+        torch.where(moving[0], new, old[0], out=result[0])
+        torch.where(moving[1:], old[:-1], old[1:], out=result[1:])
+        return result[None]
+
+    context = layout.per_pair(log(coarse)[None, None])[0, 0]
     return Samples(
-        stack.share.gather(1, kept),
-        stack.age.gather(1, kept),
-        stack.context.gather(1, kept[:, :, None].expand(-1, -1, 3, -1)),
+        pushed(share, past.share[0], moving),
+        pushed(torch.zeros_like(share), age, moving),
+        pushed(context, past.context[0], moving[:, None]),
     )
 
 

@@ -14,9 +14,11 @@ from tmsrd.estimation.evidence import Family
 from tmsrd.estimation.fit import observe
 from tmsrd.estimation.layout import Layout, grouped
 from tmsrd.estimation.memory import DEPTH, Samples, log, proportions
-from tmsrd.estimation.plus.features import Inputs, digest, prepare
+from tmsrd.estimation.operators import Dense
+from tmsrd.estimation.plus.digest import digest
+from tmsrd.estimation.plus.features import Inputs, prepare
 from tmsrd.estimation.query import WINDOW, estimate_level
-from tmsrd.estimation.sums import Matrix, Sums, family_rows
+from tmsrd.estimation.sums import Sums, family_rows
 from tmsrd.routing import link_shares
 from tmsrd.simulator.topology import random_network
 from tmsrd.simulator.traffic import Traffic
@@ -99,7 +101,9 @@ class Draw:
         level = estimate_level(sums, readings, pairs, proportions(samples), self.layout.possible, before)
         seen = observe(sums, readings, pairs, self.layout.possible, level)
         day = self.pool.day[self.which]
-        return prepare(self.layout, seen, coarse / level, digest(samples), elapsed.float(), day), truth / level
+        return prepare(
+            self.layout, seen, coarse / level, digest(samples, self.layout), elapsed.float(), day
+        ), truth / level
 
     def _pick(self, table: Tensor) -> Tensor:
         return table[self.which.flatten()]
@@ -162,17 +166,17 @@ class Draw:
 
     def _readings(self, truth: Tensor, coarse: Tensor) -> tuple[Sums, Tensor]:
         rows, columns, blocks = self.layout.split(coarse)
-        families = [Matrix(self._pick(table)) for table in self.pool.families[: 3 + self.mix.fine]]
+        families = [Dense(self._pick(table)) for table in self.pool.families[: 3 + self.mix.fine]]
         parts, matrices = [columns, blocks, rows], list(families)
         if self.mix.fine:
             unread = self._uniform(1, self.pool.nodes) < 1.5 * self._uniform() - 0.25
             read = self._as_read(families[3].add(truth))
             parts.append(read.masked_fill(unread.repeat_interleave(self.pool.groups, 2), torch.nan))
         if self.mix.links:
-            matrices.append(Matrix(self._pick(self.pool.links)))
+            matrices.append(Dense(self._pick(self.pool.links)))
             unread = self._uniform(1, self.pool.links.shape[1]) < self._uniform() * self._chance(0.1)
             parts.append(self._as_read(matrices[-1].add(truth)).masked_fill(unread, torch.nan))
-        whole, values = Matrix(torch.cat([matrix.entries for matrix in matrices], 1)), torch.cat(parts, 2)
+        whole, values = Dense(torch.cat([matrix.entries for matrix in matrices], 1)), torch.cat(parts, 2)
         values = values.masked_fill(whole.entries.sum(2)[:, None] == 0, torch.nan)  # the padding
         sums = Sums(whole, tuple(families), self.pool.links.shape[1] * self.mix.links)
         return sums, torch.cat([values, torch.zeros_like(values)], 1)

@@ -4,15 +4,17 @@ It keeps EDTMSR's trunk of four residual blocks of 64 features. Neighbouring cel
 to do with each other, so in place of a 3x3 window each pair sees its reverse, and its row, column and block.
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from tmsrd.estimation.fit import DISPERSION, Effort, fit
-from tmsrd.estimation.layout import Layout
-from tmsrd.estimation.memory import log
+from tmsrd.estimation.memory import asinh, log
 from tmsrd.estimation.plus.features import FEATURES, PRIORS, Inputs
+from tmsrd.estimation.plus.pools import Pools
 
 WIDTH = 64
 FIRST_FIT = Effort(sweeps=0, steps=2, link_steps=2)
@@ -29,33 +31,6 @@ class Output(NamedTuple):
     above: Tensor
 
 
-class Pools(NamedTuple):
-    """Each pair's part in the traffic-weighted means of its row, column, block and matrix."""
-
-    row: Tensor  # [B, N, 1, N]
-    column: Tensor  # [B, N, N, 1]
-    block: Tensor  # [B * P, 1]
-    matrix: Tensor  # [B, 1, N], each row's part
-    block_index: Tensor  # [B * P]
-    blocks: int
-
-
-def pools(layout: Layout, x: Tensor) -> Pools:
-    batch, nodes, x = len(x), layout.nodes, x.detach() + 1e-3
-    sums = layout.coarse(x)
-    row, column, block = (x / layout.per_pair(sums)[:, 0]).unbind(1)
-    index = layout.block + layout.blocks * torch.arange(batch, device=x.device)[:, None]
-    rows = layout.split(sums)[0]
-    return Pools(
-        row.view(batch, nodes, 1, nodes),
-        column.view(batch, nodes, nodes, 1),
-        block.reshape(-1, 1),
-        rows / rows.sum(2, keepdim=True),
-        index.flatten(),
-        batch * layout.blocks,
-    )
-
-
 class Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -67,19 +42,17 @@ class Block(nn.Module):
         self.activation = nn.PReLU()
         self.out = nn.Linear(WIDTH, WIDTH)
 
-    def forward(self, h: Tensor, part: Pools) -> Tensor:
-        """[B, N, N, WIDTH] to the same."""
-        z = self.norm(h)
-        flat = z.view(-1, WIDTH)
-        rows = part.row @ z  # [B, N, 1, WIDTH]
-        columns = (part.column * z).sum(1, keepdim=True)
-        blocks = flat.new_zeros(part.blocks, WIDTH).index_add_(0, part.block_index, part.block * flat)
-        mixed = self.cell(z)
-        mixed += self.mirror(z).transpose(1, 2)
-        mixed += self.row(rows) + self.matrix(part.matrix @ rows[:, :, 0])[:, None]
-        mixed += self.column(columns)
-        mixed += self.block(blocks).index_select(0, part.block_index).view_as(z)
-        return h + self.out(self.activation(mixed))  # type: ignore[no-any-return]
+    def forward(self, h: list[Tensor], pools: Pools) -> None:
+        """Replaces each tile of `h`, which is [B * p, WIDTH]."""
+        z = [self.norm(tile) for tile in h]
+        rows, columns, blocks = pools.means(z).split_with_sizes(pools.layout.sizes, 1)
+        everywhere = linear(pools.row_shares @ rows, self.matrix.weight, self.cell.bias)
+        shared = torch.cat([self.row(rows) + everywhere, self.column(columns), self.block(blocks)], 1)
+        # Autocast leaves products in place alone.
+        cell, mirror, *z = (part.to(shared.dtype) for part in (self.cell.weight.T, self.mirror.weight.T, *z))
+        for tile, own in enumerate(z):
+            mixed = pools.spread(shared, tile).addmm_(own, cell).addmm_(pools.reversed(z, tile), mirror)
+            h[tile] = h[tile] + self.out(self.activation(mixed))
 
 
 class EdtmsrPlus(nn.Module):
@@ -99,31 +72,47 @@ class EdtmsrPlus(nn.Module):
 
     def forward(self, inputs: Inputs, bf16: bool = False) -> Output:
         layout, seen, base, features = inputs
-        square = (len(base), layout.nodes, layout.nodes, -1)
-        trunk = torch.autocast(base.device.type, torch.bfloat16, enabled=bf16, cache_enabled=False)
+        pools, batch = Pools(layout, len(base)), len(base)
+        trunk = torch.autocast(base.device.type, torch.bfloat16, cache_enabled=False) if bf16 else nullcontext()
 
-        def through(blocks: nn.Module, h: Tensor, x: Tensor) -> Tensor:
-            part, h = pools(layout, x), h.view(square)
+        def through(blocks: list[nn.Module], x: Tensor) -> None:
+            pools.weigh_by(x)
             with trunk:
-                for block in blocks.children():
-                    h = block(h, part)
-            return h.flatten(1, 2)
+                for block in blocks:
+                    block(h, pools)
+
+        def read(head: nn.Module, tile: Tensor) -> Tensor:
+            return head(tile.view(batch, -1, tile.shape[1])).mT  # type: ignore[no-any-return]
 
         with trunk:
-            h = self.embed(features.mT)
-        h = through(self.blocks[:2], h.float(), base)
-        mix, correction, first_variance = self.draft(h).mT.split([PRIORS, 1, 1], 1)
-        chosen = (mix.softmax(1) * features[:, :PRIORS]).sum(1, keepdim=True)
-        guess = (log(base) + chosen + _bounded(correction)).exp()
+            h = [self.embed(tile.mT).float().view(-1, WIDTH) for tile in features]
+        through(list(self.blocks)[:2], base)
+        drafts = [_mixed(read(self.draft, tile), priors) for tile, priors in zip(h, features, strict=True)]
+        step, first_variance = layout.join(drafts).split(1, 1)
+        guess = (log(base) + step).exp()
         draft = fit(guess, seen, DISPERSION * _bounded(first_variance).exp(), FIRST_FIT)
 
-        h = through(self.blocks[2:], h + self.feedback(_changes(draft, guess, base)), draft)
-        undo, correction, variance = self.final(h).mT.split(1, 1)
-        guess = (log(draft) + undo.tanh() * (log(guess) - log(draft)) + _bounded(correction)).exp()
+        changes = _changes(draft, guess, base)
+        for index, tile in enumerate(layout.tiles):
+            h[index] = h[index] + self.feedback(tile.of(changes).mT).view(-1, WIDTH)
+        through(list(self.blocks)[2:], draft)
+        undo, correction, variance = layout.join([read(self.final, tile) for tile in h]).split(1, 1)
+        guess = (log(draft).lerp(log(guess), undo.tanh()) + _bounded(correction)).exp()
         x = fit(guess, seen, DISPERSION * _bounded(first_variance + variance).exp(), LAST_FIT)
 
-        reach = _bounded(self.band(torch.cat([h, _changes(x, guess, base).detach()], 2)).mT).exp()
+        changes = _changes(x, guess, base).detach()
+        with_changes = (
+            torch.cat([own, tile.of(changes).mT.flatten(0, 1)], 1) for own, tile in zip(h, layout.tiles, strict=True)
+        )
+        reach = _bounded(layout.join([read(self.band, tile) for tile in with_changes])).exp()
         return Output(draft, x, reach[:, :1], reach[:, 1:])
+
+
+def _mixed(outputs: Tensor, features: Tensor) -> Tensor:
+    """[B, 2, p]: the draft's step from the base in logs, which is a corrected mix of the priors, and its variance."""
+    mix, correction, variance = outputs.contiguous().split_with_sizes([PRIORS, 1, 1], 1)
+    chosen = (mix.softmax(1) * features[:, :PRIORS]).sum(1, keepdim=True)
+    return torch.cat([chosen + _bounded(correction), variance], 1)
 
 
 def _head(outputs: int) -> nn.Sequential:
@@ -139,9 +128,10 @@ def _bounded(logs: Tensor) -> Tensor:
 
 
 def _changes(x: Tensor, guess: Tensor, base: Tensor) -> Tensor:
-    """[B, P, 4]: what a fit did."""
-    moved = (4 * (log(x) - log(guess))).asinh()
-    return torch.cat([moved, moved.abs(), (log(x) - log(base)).asinh(), log(x) / 3], 1).mT
+    """[B, 4, P]: what a fit did."""
+    logs = log(x)
+    moved, from_base = asinh(torch.cat([4 * (logs - log(guess)), logs - log(base)], 1)).split(1, 1)
+    return torch.cat([moved, moved.abs(), from_base, logs / 3], 1)
 
 
 def loss(output: Output, truth: Tensor, scored: Tensor) -> Tensor:
