@@ -43,7 +43,7 @@ def run_live(
         reader.start()
         channel.ready()
         try:
-            _collect(packets, tally, FaultReport("capture on", CAPTURE_FAULTS, 1.5 * interval_s), wait_s, channel)
+            _collect(packets, tally, FaultReport("capture on", CAPTURE_FAULTS, interval_s), wait_s, channel)
         finally:
             done.set()
             dumpcap.kill()

@@ -1,13 +1,10 @@
 """The `flow` collector."""
 
 import logging
-import queue
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tmsrd import health
 from tmsrd.components import Channel, EdgePort, Site
 from tmsrd.errors import TmsrdError
 from tmsrd.names import first_few
@@ -15,24 +12,15 @@ from tmsrd.network import ANY
 from tmsrd.readings import Readings
 from tmsrd.setup.probing import Probe
 
-from .config import ExporterSection, FlowSection
+from .config import Address, ExporterSection, FlowSection
 from .cuts import Cuts, Member
-from .decode.state import dump_state, restore_state
 from .edge_ports import uncovered
-from .faults import REPEAT_AFTER_S, Fault
-from .listen import KeptListener, Listener
-from .report import FLOW_FAULTS, ExporterReport, FaultReport
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
+    from .tables import Records
 
 log = logging.getLogger(__name__)
-
-SMALL_BUFFER_OCTETS = 4 << 20
-SAVE_NEWS_AFTER_S = 1
-REPORT_AFTER_S = 0.5
-STALLED_S = 60
-MAX_CLOCK_STEP_S = 5
 
 
 class FlowCollector:
@@ -110,12 +98,27 @@ class FlowCollector:
 
         return replay(captures, self.pipeline, self._site.interval_s, {own.port for own in self.config.listen})
 
+    @staticmethod
+    def read_tables(paths: Sequence[Path], interval_s: int) -> "Records":
+        """The CSV of nfdump or pmacct."""
+        from .tables import read_tables
+
+        return read_tables(paths, interval_s)
+
+    def replay_records(self, records: "Records") -> Iterator[Readings]:
+        from .table_replay import replay_records
+
+        return replay_records(records, self.config, self._cuts, self._site.interval_s)
+
     @classmethod
     def for_captures(cls, captures: Sequence[Path], site: Site) -> "FlowCollector":
-        """For a config with no flow section. One exporter is taken to see the whole network."""
         from .offline import exporters_in
 
-        addresses, names = exporters_in(captures), ", ".join(map(str, captures))
+        return cls.for_exporters(exporters_in(captures), ", ".join(map(str, captures)), site)
+
+    @classmethod
+    def for_exporters(cls, addresses: Sequence[Address], names: str, site: Site) -> "FlowCollector":
+        """For a config with no flow section. One exporter is taken to see the whole network."""
         if not addresses:
             raise TmsrdError(f"{names}: there are no flow records. For a capture of traffic, add collectors.capture.")
         if len(addresses) > 1:
@@ -133,63 +136,15 @@ class FlowCollector:
         return Pipeline(self.config, self._cuts, self._site.interval_s, wait_s, since_ms)
 
     def run(self, channel: Channel) -> None:
-        self.pipeline(0)  # so that its imports are done before datagrams come
-        listener, since_ms = self._listener(channel.kept), time.time_ns() // 1_000_000
-        saved, report = channel.saved, FaultReport("flows of", FLOW_FAULTS, 1.5 * self._site.interval_s)
-        if listener.buffer_octets < SMALL_BUFFER_OCTETS:
-            log.warning(
-                "The receive buffer for flows is only %d kB, which a burst can overflow. "
-                "Raise the sysctl net.core.rmem_max to 33554432.",
-                listener.buffer_octets // 1000,
-            )
+        from tmsrd import health  # `tmsrd check` needs none of these
+
+        from .live import listener_for, run_live
+        from .report import FLOW_FAULTS, FaultReport
+
+        listener = listener_for(self.config.listen, 0.5 if self._margin_s > 1 else 0.25, channel.kept)
+        report = FaultReport("flows of", FLOW_FAULTS, self._site.interval_s)
         for gap in self._gaps:
             log.warning("%s", gap)
         if self._gaps:
             health.flag("config", "flow export", " ".join(self._gaps))
-        channel.ready()
-        while not channel.stop.is_set():
-            saved = self._collect(listener, channel, report, saved, since_ms)
-            since_ms = time.time_ns() // 1_000_000
-
-    def _listener(self, kept: dict[str, Any]) -> Listener:
-        settings = self.config.listen, 0.5 if self._margin_s > 1 else 0.25
-        if "listener" in kept and kept["listener"].settings != settings:
-            kept.pop("listener").close()
-        held: KeptListener = kept.get("listener") or KeptListener(*settings)
-        kept["listener"] = held
-        return held.listener
-
-    def _collect(self, listener: Listener, channel: Channel, report: FaultReport, saved: bytes, since_ms: int) -> bytes:
-        """Run until told to stop or until the clock steps, which spoils the open intervals. Give the state."""
-        pipeline, clock_offset_s = self.pipeline(since_ms), time.time() - time.monotonic()
-        exporters, faults = pipeline.decoder.exporters.values(), pipeline.decoder.faults
-        restore_state(exporters, saved, time.time())
-        pipeline.losses.kernel_drops, saved_at, reported_at = listener.drops(), 0.0, 0.0
-        heard = ExporterReport(exporters, self._site.interval_s + self.config.active_timeout)
-        while not channel.stop.is_set():
-            try:
-                received = listener.received.get(timeout=STALLED_S)
-            except queue.Empty:
-                raise TmsrdError("the thread that receives flows has stopped. See the log above.") from None
-            if abs(time.time() - time.monotonic() - clock_offset_s) > MAX_CLOCK_STEP_S:
-                log.warning("This host's clock has stepped, so the flow readings of the open intervals are missing.")
-                break
-            if received.chunks:
-                pipeline.receive(*received.batch())
-            if (drops := listener.drops()) != pipeline.losses.kernel_drops:
-                faults.count(Fault.KERNEL_DROPS, "all exporters", drops - pipeline.losses.kernel_drops)
-                pipeline.losses.kernel_drops = drops
-            now, closing = received.until_ms / 1000, received.until_ms >= pipeline.next_close_ms
-            for readings in pipeline.close_due(received.until_ms):
-                channel.emit(readings)
-            faults.log(now)
-            if now - reported_at >= REPORT_AFTER_S:
-                report.update(faults, time.monotonic())
-                heard.update(reported_at := now)
-            if closing:
-                pipeline.meter.unmapped.log(now)
-            if now - saved_at >= (SAVE_NEWS_AFTER_S if pipeline.decoder.has_news else REPEAT_AFTER_S):
-                channel.save(dump_state(exporters, now))
-                saved_at, pipeline.decoder.has_news = now, False
-        channel.save(saved := dump_state(exporters, time.time()))
-        return saved
+        run_live(listener, self.pipeline, report, channel)

@@ -18,13 +18,13 @@ class Pipeline:
         rates = {exporter.address: exporter.sampling_rate for exporter in config.exporters}
         self.decoder = Decoder(rates, timeout_s=config.active_timeout)
         self.meter = Meter(cuts, interval_s, config.active_timeout, self.decoder.faults, since_ms)
-        self._interval_ms, self.wait_ms = interval_s * 1000, round(wait_s * 1000)
-        self.losses = Losses(self.decoder.exporters.values(), self._interval_ms)
+        self.interval_ms, self.wait_ms = interval_s * 1000, round(wait_s * 1000)
+        self.losses = Losses(self.decoder.exporters.values(), self.interval_ms)
         self._next_start_ms = self.meter.oldest_ms
 
     @property
     def next_close_ms(self) -> int:
-        return self.meter.oldest_ms + self._interval_ms + self.wait_ms
+        return self.meter.oldest_ms + self.interval_ms + self.wait_ms
 
     def receive(self, batch: Batch, senders: Sequence[tuple[Address, int]]) -> None:
         now_ms = int(batch.arrival_ms[-1])
@@ -43,4 +43,4 @@ class Pipeline:
     def _begin_intervals(self, now_ms: int) -> None:
         while self._next_start_ms <= now_ms:
             self.losses.begin(self._next_start_ms)
-            self._next_start_ms += self._interval_ms
+            self._next_start_ms += self.interval_ms

@@ -23,10 +23,10 @@ UP = Gauge("tmsrd_flow_exporter_up", "1 if the exporter was heard lately.", ["ex
 
 
 class FaultReport:
-    """A fault stays flagged until it has not been seen for `stands_s`."""
+    """A fault stays flagged until it has not been seen for an interval and a half, as some come once in each."""
 
-    def __init__(self, subject: str, counter: Counter, stands_s: float) -> None:
-        self._subject, self._counter, self._stands_s = subject, counter, stands_s
+    def __init__(self, subject: str, counter: Counter, interval_s: int) -> None:
+        self._subject, self._counter, self._stands_s = subject, counter, 1.5 * interval_s
         self._seen_at: dict[tuple[Fault, str], float] = {}
         self._flagged: set[str] = set()
         health.unflag_all()  # what a reload has removed leaves nothing behind

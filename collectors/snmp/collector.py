@@ -1,6 +1,5 @@
 """The collector as the daemon sees it."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,7 +60,9 @@ class SnmpCollector:
         return discover(devices)
 
     def run(self, channel: Channel) -> None:
-        from .poller import Poller  # pysnmp is slow to import, and `tmsrd check` doesn't need it
+        import asyncio  # this and pysnmp are slow to import, and `tmsrd check` needs neither
+
+        from .poller import Poller
         from .report import fresh_reports
         from .rounds import run_rounds
 

@@ -39,8 +39,14 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Patterns = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 End = Annotated[EndName, WrapValidator(_end_or_any)]
+Version = Annotated[
+    Literal["1", "2c", "3"],
+    BeforeValidator(
+        lambda v: str(v).removeprefix("v"), json_schema_input_type=Literal["1", "2c", "3", "v1", "v2c", "v3"]
+    ),
+]
 Refresh = Annotated[Seconds, Field(ge=0, le=3600)]
 
 
@@ -50,7 +56,7 @@ class CounterSection(Section):
     interface: Patterns = ()
     description: Patterns = ()
     exclude: Patterns = ()
-    oid: Annotated[Oid, BeforeValidator(_oid)] | None = None
+    oid: Annotated[Oid, BeforeValidator(_oid, json_schema_input_type=str)] | None = None
     tunnel: Patterns = ()
     lsp: Patterns = ()
     dcu_class: Patterns = ()
@@ -107,7 +113,7 @@ class CounterSection(Section):
 class DeviceSection(Section):
     host: Annotated[str, AfterValidator(_host)]
     port: int = Field(161, ge=1, le=65535)
-    version: Annotated[Literal["1", "2c", "3"], BeforeValidator(lambda v: str(v).removeprefix("v"))] | None = None
+    version: Version | None = None
     community: Secret | None = None
     user: str | None = None
     auth: Literal["sha224", "sha256", "sha384", "sha512", "sha1", "md5"] = "sha256"

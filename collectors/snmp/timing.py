@@ -1,6 +1,5 @@
 """When counters are polled, given how often their device refreshes them."""
 
-import asyncio
 import math
 import time
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ class Clock:
         return self.wall() - self.monotonic()
 
     async def sleep(self, seconds: float) -> None:
+        import asyncio  # slow to import, and `tmsrd check` doesn't need it
+
         await asyncio.sleep(seconds)
 
 

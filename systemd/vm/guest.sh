@@ -41,6 +41,7 @@ END
 tmsrd check
 systemctl start tmsrd
 is ActiveState active
+started=$SECONDS
 soon metric_is 'tmsrd_intervals_total{outcome="estimated"}' '[1-9]*'
 passed "it starts, reads its secret, polls a device and estimates"
 tmsrd status
@@ -62,7 +63,7 @@ cp /tmp/good.yaml $config
 is MainPID "$pid"
 passed "a reload takes a good config and refuses a bad one, in the same process"
 
-while ((SECONDS < 400)); do sleep 3; done # well past the watchdog's time
+while ((SECONDS < started + 200)); do sleep 3; done # the watchdog's time is 2 minutes and 2 intervals
 is NRestarts 0
 kill -STOP "$pid"
 soon is NRestarts 1

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs tmsrd into a Debian 12 image with install.sh, and boots that in QEMU with no network, where guest.sh tries it.
 # Usage, as root: systemd/vm/run.sh [FOLDER]. FOLDER keeps the image's files, so that a second run is quicker.
-# WHEELS may name a folder with a CPU build of torch. ACCEL=tcg does without KVM.
+# WHEELS may name a folder with a CPU build of torch. ACCEL=kvm is quicker than emulation, where KVM works.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 work=$(realpath -m "${1:-/var/tmp/tmsrd-vm}")
@@ -34,7 +34,7 @@ rm -rf "$root/wheels" "$work/disk.img"
 mke2fs -q -t ext4 -d "$root" "$work/disk.img" 16G
 
 # systemd.run is a command for systemd to run as a service. The guest then powers off.
-timeout 1h qemu-system-x86_64 -machine accel="${ACCEL:-kvm:tcg}" -cpu max -m 3G -nic none -no-reboot \
+timeout 1h qemu-system-x86_64 -machine accel="${ACCEL:-tcg}" -cpu max -m 3G -nic none -no-reboot \
     -display none -serial stdio -monitor none -drive file="$work/disk.img",format=raw,if=virtio \
     -kernel "$root"/boot/vmlinuz-* -initrd "$root"/boot/initrd.img-* \
     -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.mask=serial-getty@ttyS0.service \

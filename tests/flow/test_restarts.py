@@ -64,7 +64,7 @@ def test_a_reload_keeps_the_socket_unless_its_address_changes(tmp_path):
 
 
 def test_faults_are_counted_and_flagged_with_one_label_for_all_strangers(tmp_path):
-    rig, report = Rig(tmp_path), FaultReport("flows of", FLOW_FAULTS, stands_s=150)
+    rig, report = Rig(tmp_path), FaultReport("flows of", FLOW_FAULTS, interval_s=100)
     for host in range(200):
         rig.send(-150, message(10), src=f"198.51.100.{host}")
     rig.send(-150, b"not a flow datagram, but long enough")

@@ -12,11 +12,11 @@ import click
 
 from tmsrd.cli.options import DEFAULT_CONFIG, PATH, config_option
 from tmsrd.config.document import read_document
-from tmsrd.config.load import default_state_dir
+from tmsrd.config.state_dir import default_state_dir
 from tmsrd.errors import ConfigError
 from tmsrd.health.line import ask
 from tmsrd.health.verdict import Problem, Verdict
-from tmsrd.names import first_few
+from tmsrd.names import first_few, printable
 
 SCREEN_LINES = 23  # and one for the prompt
 MARGIN = 10
@@ -54,8 +54,7 @@ def screen(verdict: Verdict, width: int, *, show_all: bool = False) -> str:
     wrapper = textwrap.TextWrapper(max(width, 40), subsequent_indent=" " * MARGIN, break_on_hyphens=False)
 
     def row(label: str, text: str) -> list[str]:
-        printable = "".join(char if char.isprintable() else " " for char in text)  # some of it comes from devices
-        return wrapper.wrap(label.ljust(MARGIN) + printable)
+        return wrapper.wrap(label.ljust(MARGIN) + printable(" ".join(text.split())))  # devices wrote some of it
 
     lines = [click.style(f"tmsrd is {verdict.state}", fg=COLOURS[verdict.state], bold=True), ""]
     lines += [line for fact in verdict.facts for line in row(*fact)]

@@ -22,6 +22,7 @@ def facts(gauges: Gauges, now: float) -> Iterator[tuple[str, str]]:
         "Accuracy": _accuracy(gauges),
         "Store": _storing(gauges),
         "Publish": _publishing(gauges),
+        "Federate": _federating(gauges, now),
     }
     for label, parts in lines.items():
         if text := "; ".join(parts):
@@ -49,6 +50,9 @@ def _estimating(gauges: Gauges, now: float) -> Iterator[str]:
     if not (last := gauges.value("tmsrd_last_estimate_time_seconds")) > 0:
         yield "none yet: the first follows the first whole interval"
         return
+    if not gauges.samples["tmsrd_estimator_leader"] and gauges.by("outcome", "tmsrd_intervals_total").get("forwarded"):
+        yield f"none is made here; readings were last passed on {duration(now - last)} ago"
+        return
     yield f"{duration(now - last)} ago"
     for estimator, leads in gauges.by("estimator", "tmsrd_estimator_leader").items():
         if leads:
@@ -67,9 +71,17 @@ def _accuracy(gauges: Gauges) -> Iterator[str]:
 
 def _storing(gauges: Gauges) -> Iterator[str]:
     if (size := gauges.value("tmsrd_store_bytes")) > 0:
-        yield f"{size / 1e6:,.1f} MB"
+        limit = gauges.value("tmsrd_store_limit_bytes")
+        yield f"{size / 1e6:,.1f} MB" + (f" of at most {limit / 1e6:,.0f} MB" if limit > 0 else "")
 
 
 def _publishing(gauges: Gauges) -> Iterator[str]:
     for plugin, waiting in gauges.by("plugin", "tmsrd_outbox_waiting").items():
         yield f"{plugin} has {waiting:.0f} waiting" if waiting else f"{plugin} is up to date"
+
+
+def _federating(gauges: Gauges, now: float) -> Iterator[str]:
+    if (peers := gauges.value("tmsrd_federation_peers")) > 0:
+        yield f"{gauges.value('tmsrd_federation_peers_online'):.0f} of {peers:.0f} peers are online"
+        last = gauges.value("tmsrd_federation_last_round_time_seconds")
+        yield f"the last round was {duration(now - last)} ago" if last > 0 else "no round so far"
