@@ -1,7 +1,5 @@
 """Flow records per CPU-second of the real daemon, beside pmacct's nfacctd and sfacctd, on loopback.
 
-    python benchmarks/flow.py [v5 v9 ipfix v9-ipv6 sflow peak]
-
 Each receiver maps both addresses to one of 100 nodes by 10,000 prefixes, scales by the sampling rate, and sums into
 time bins. CPU time is that of all its processes, the daemon's estimates included. Intervals are 60 times shorter than
 usual, so the comparisons use the cheap `shares` estimator, and `peak` the default one. Needs Linux and Debian's pmacct.
@@ -22,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from benchmarks.rows import Row
 from tmsrd.config import load_config
 from tmsrd.simulator.flow_wire import Encoder, Records
 from tmsrd.store import Store
@@ -37,6 +36,7 @@ CASES = {
     "v9-ipv6": ("v9", 6, 300_000),
     "sflow": ("sflow", 4, 140_000),
 }
+TARGETS = {"v5": 4, "v9": 4, "ipfix": 4, "sflow": 2}  # times pmacct's speed
 PEAK_RATES = (1_000_000, 1_500_000, 2_000_000, 2_500_000, 3_000_000, 4_000_000)
 PMACCT = """
 {daemon}_ip: 127.0.0.1
@@ -202,27 +202,27 @@ def compare(name):
     with tempfile.TemporaryDirectory() as folder:
         ours, error, drops, _ = run_tmsrd(traffic, Path(folder), 3 * INTERVAL_S, "shares")
         theirs, counted, their_drops = run_pmacct(traffic, Path(folder), 2 * INTERVAL_S)
-    print(
-        f"{name:8} tmsrd {ours / 1e6:.2f} M/s (matrix error {error:.1e}, {drops} dropped)   "
-        f"pmacct {theirs / 1e6:.2f} M/s ({counted:.1%} counted, {their_drops} dropped)   {ours / theirs:.1f}x",
-        flush=True,
-    )
+    if drops or their_drops or not error < 1e-9 or counted < 0.99:
+        sys.exit(
+            f"{name}: tmsrd dropped {drops} and is {error:.1e} off; pmacct dropped {their_drops}, counted {counted:.1%}."
+        )
+    yield Row(f"Flow export, {name}: records a CPU-second", ours / 1e6, "million")
+    yield Row(f"Flow export, {name}: speed over pmacct's", ours / theirs, "x", at_least=TARGETS.get(name, 1))
 
 
 def peak():
     """Raise the rate of v9 until a datagram is dropped. Each step lasts while two intervals are estimated."""
+    held = 0
     for per_s in PEAK_RATES:
         with tempfile.TemporaryDirectory() as folder:
-            speed, error, drops, behind_s = run_tmsrd(Traffic("v9", 4, per_s), Path(folder), 3 * INTERVAL_S + 1, "auto")
-        print(
-            f"peak     {per_s / 1e6:.1f} M records/s offered: {drops} dropped, matrix error {error:.1e}, "
-            f"{speed / 1e6:.2f} M per CPU-second, sender {max(behind_s, 0):.1f} s behind",
-            flush=True,
-        )
+            _, error, drops, behind_s = run_tmsrd(Traffic("v9", 4, per_s), Path(folder), 3 * INTERVAL_S + 1, "auto")
         if drops or behind_s > 0.5 or not error < 1e-9:
-            return
+            break
+        held = per_s
+    return Row("Flow export, v9: records a second held with none lost, under `auto`", held / 1e6, "million")
 
 
-if __name__ == "__main__":
-    for case in sys.argv[1:] or [*CASES, "peak"]:
-        peak() if case == "peak" else compare(case)
+def rows():
+    for name in CASES:
+        yield from compare(name)
+    yield peak()

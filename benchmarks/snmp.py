@@ -1,12 +1,11 @@
 """CPU time of one SNMP round, beside Prometheus snmp_exporter.
 
-    python benchmarks/snmp.py [DEVICES ...]
-
 Needs Linux with snmpd, prometheus-snmp-exporter, iproute2 and unshare. It runs in a network namespace of its own, where
 net-snmp answers for 50 veth ports, and so 100 octet counters, on a loopback address for each device.
 """
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -24,13 +23,14 @@ from urllib.request import ProxyHandler, build_opener
 
 import yaml
 
+from benchmarks.rows import Row
 from tmsrd.collectors.snmp import SnmpCollector
 from tmsrd.collectors.snmp.timing import Clock
 from tmsrd.components import Channel, Site
 from tmsrd.network import Network
 from tmsrd.readings import Readings
 
-PORTS, ROUNDS, INTERVAL_S, DEVICES_PER_AGENT = 50, 2, 300, 100
+DEVICES, PORTS, ROUNDS, INTERVAL_S, DEVICES_PER_AGENT = 1000, 50, 2, 300, 100
 PASSWORD, EXPORTER = "benchmark-password", "127.0.0.1:9116"
 CREDENTIALS = {
     "v2c": {"community": "bench"},
@@ -181,23 +181,27 @@ def exporter_seconds(pid: int, devices: int, module: str) -> float:
     return cpu_seconds() - before
 
 
-def main(sizes: list[int]) -> None:
-    with tempfile.TemporaryDirectory() as name, agents(max(sizes), Path(name)), exporter(Path(name)) as pid:
-        print(f"CPU-seconds for one round of {2 * PORTS} counters a device")
-        print("devices  version  tmsrd  ms/device  start-up  snmp_exporter  ratio  counters only  ratio")
-        for devices in sizes:
-            for version in CREDENTIALS:
-                start_up, ours = tmsrd_seconds(devices, version)
-                same, bare = (exporter_seconds(pid, devices, f"{version}-{choice}") for choice in COLUMNS)
-                print(
-                    f"{devices:7}  {version:7}  {ours:5.2f}  {1000 * ours / devices:9.2f}  {start_up:8.1f}"
-                    f"  {same:13.2f}  {same / ours:4.1f}x  {bare:13.2f}  {bare / ours:4.1f}x",
-                    flush=True,
-                )
+def measure() -> dict[str, list[float]]:
+    """By version: the CPU-seconds of tmsrd's start-up and of its round, and of snmp_exporter's two kinds of round."""
+    with tempfile.TemporaryDirectory() as name, agents(DEVICES, Path(name)), exporter(Path(name)) as pid:
+        return {
+            version: [
+                *tmsrd_seconds(DEVICES, version),
+                *(exporter_seconds(pid, DEVICES, f"{version}-{choice}") for choice in COLUMNS),
+            ]
+            for version in CREDENTIALS
+        }
+
+
+def rows() -> Iterator[Row]:
+    inside = [program("unshare"), "--net", "--map-root-user", sys.executable, "-m", __name__]
+    for version, (start_up, ours, same, bare) in json.loads(subprocess.check_output(inside)).items():
+        name = f"SNMP {version}, {DEVICES:,} devices of {2 * PORTS} counters"
+        yield Row(f"{name}: a round", ours, "CPU-s")
+        yield Row(f"{name}: start-up and two rounds", start_up, "CPU-s")
+        yield Row(f"{name}: speed over snmp_exporter's", same / ours, "x", at_least=1)
+        yield Row(f"{name}: over its speed on counters alone", bare / ours, "x")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] != ["--inside"]:
-        inside = [sys.executable, __file__, "--inside", *sys.argv[1:]]
-        sys.exit(subprocess.call([program("unshare"), "--net", "--map-root-user", *inside]))
-    main([int(size) for size in sys.argv[2:]] or [100, 1000])
+    print(json.dumps(measure()))

@@ -1,24 +1,39 @@
-"""The tuned path beside plain eager fp32 PyTorch, on the same EDTMSR network: `python benchmarks/tuned_path.py`."""
+"""The tuned path beside plain eager fp32 PyTorch, on the same networks, and on the GPU where there is one."""
 
-import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
 import torch
 
+from benchmarks.networks import readings, simulated
+from benchmarks.rows import Row
 from tmsrd.estimation.device import Runtime, choose_runtime
 from tmsrd.estimation.edtmsr.grid import Grid
 from tmsrd.estimation.edtmsr.network import Edtmsr
 from tmsrd.estimation.edtmsr.training import BATCH, Images
+from tmsrd.estimation.evidence import gather
+from tmsrd.estimation.history import History
 from tmsrd.estimation.loop import Stepper
+from tmsrd.estimation.panel import available_weights
+from tmsrd.estimation.plus.estimator import PlusEstimator
+from tmsrd.estimation.plus.examples import Draw, Mix, Pool
+from tmsrd.estimation.plus.network import EdtmsrPlus, loss
 
 SCALE = 4
 ROUNDS = 7
+GPU_TARGETS = {
+    "edtmsr training step, 24 nodes": 8,
+    "edtmsr inference, 24 nodes": 4,
+    "edtmsr-plus training step, 24 nodes": 4,
+    "edtmsr-plus estimate, 24 nodes": 4,
+}
+BF16_CPU_TARGETS = {"edtmsr training step, 128 nodes": 2}
 
 
-def workloads(nodes: int, runtime: Runtime) -> dict[str, Callable[[], object]]:
+def edtmsr(nodes: int, runtime: Runtime) -> dict[str, Callable[[], object]]:
     torch.manual_seed(0)
     grid = Grid(torch.arange(nodes).view(-1, SCALE).tolist(), runtime.device)
     samples = torch.randn(256, nodes**2, device=runtime.device).exp()
@@ -35,6 +50,19 @@ def workloads(nodes: int, runtime: Runtime) -> dict[str, Callable[[], object]]:
     return {"training step": step, "inference": partial(forward, images.low[:1])}
 
 
+def edtmsr_plus(nodes: int, runtime: Runtime) -> dict[str, Callable[[], object]]:
+    torch.manual_seed(0)
+    inputs, truth = Draw(Pool(np.random.default_rng(0), nodes, 1, runtime.device), BATCH, Mix()).example()
+    learner = runtime.place(EdtmsrPlus())
+    stepper = Stepper(learner, lambda: loss(learner(inputs, runtime.bf16), truth, inputs.layout.possible), runtime, 1.0)
+    site, tm = simulated(0, nodes, 17)
+    history = History(site.network, site.interval_s, runtime.device)
+    evidence = [gather(readings(site, t, tm[t], ("groups", "totals"), t < 16), site.network) for t in range(len(tm))]
+    list(history.replay(evidence))
+    estimator = PlusEstimator(available_weights(None)["edtmsr-plus"], runtime)
+    return {"training step": stepper.step, "estimate": partial(estimator, history.query(evidence[-1:]))}
+
+
 def seconds_per_call(work: Callable[[], object], calls: int, device: torch.device) -> float:
     began = time.perf_counter()
     for _ in range(calls):
@@ -44,26 +72,20 @@ def seconds_per_call(work: Callable[[], object], calls: int, device: torch.devic
     return (time.perf_counter() - began) / calls
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
-    parser.add_argument("--nodes", type=int, nargs="+", default=[24, 128])
-    options = parser.parse_args()
-    tuned = choose_runtime(options.device)
-    device = tuned.device
-    hardware = torch.cuda.get_device_name() if tuned.graphs else f"CPU, {torch.get_num_threads()} threads"
-    print(f"{hardware}, bf16 {'on' if tuned.bf16 else 'off'}, torch {torch.__version__}")
-    print(f"{'':28}{'plain ms':>10}{'tuned ms':>10}{'ratio':>8}")
-    for nodes in options.nodes:
+def rows() -> Iterator[Row]:
+    tuned = choose_runtime("auto")
+    device, targets = tuned.device, GPU_TARGETS if tuned.graphs else BF16_CPU_TARGETS if tuned.bf16 else {}
+    for network, workloads, nodes in (
+        ("edtmsr", edtmsr, 24),
+        ("edtmsr", edtmsr, 128),
+        ("edtmsr-plus", edtmsr_plus, 24),
+    ):
         sides = [workloads(nodes, runtime) for runtime in (Runtime(device), tuned)]
-        for name in sides[0]:
+        for work in sides[0]:
             for side in sides:
-                seconds_per_call(side[name], 5, device)
-            calls = max(2, round(0.2 / seconds_per_call(sides[0][name], 3, device)))
-            rounds = [[seconds_per_call(side[name], calls, device) for side in sides] for _ in range(ROUNDS)]
+                seconds_per_call(side[work], 5, device)
+            calls = max(2, round(0.2 / seconds_per_call(sides[0][work], 3, device)))
+            rounds = [[seconds_per_call(side[work], calls, device) for side in sides] for _ in range(ROUNDS)]
             plain, fast = (statistics.median(times) for times in zip(*rounds, strict=True))
-            print(f"{f'{name}, {nodes} nodes':28}{plain * 1e3:10.3f}{fast * 1e3:10.3f}{plain / fast:7.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+            name = f"{network} {work}, {nodes} nodes"
+            yield Row(f"{name}, {device.type}: speed over eager fp32", plain / fast, "x", at_least=targets.get(name))

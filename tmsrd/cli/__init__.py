@@ -83,5 +83,10 @@ def _explain(error: Exception) -> str:
 @click.version_option(package_name="tmsrd", message="tmsrd %(version)s")
 def main() -> None:
     """Estimate the node-to-node traffic matrix from coarse SNMP and flow sums, and publish it over MQTT."""
-    # torch reads this on import. Its idle threads spin by default, which is several times slower on a busy host.
+    tune_torch()
+
+
+def tune_torch() -> None:
+    """Call it before torch is imported."""
+    # Its idle threads spin by default, which is several times slower on a busy host.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -6,8 +6,10 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from tmsrd.network import Link, Network
 
 
-def random_network(rng: np.random.Generator, nodes: int, groups: int, self_traffic: bool = True) -> Network:
-    """A connected network with at most two links a node. Its groups are even in half the draws."""
+def random_network(
+    rng: np.random.Generator, nodes: int, groups: int, self_traffic: bool = True, links: int | None = None
+) -> Network:
+    """A connected network with that many `links`, or at most two a node. Its groups are even in half the draws."""
     place = rng.random((nodes, 2))
     offset = place - place.mean(0)
     around = np.argsort(np.arctan2(offset[:, 1], offset[:, 0]))
@@ -23,7 +25,7 @@ def random_network(rng: np.random.Generator, nodes: int, groups: int, self_traff
     a, b = np.triu_indices(nodes, 1)
     cost = length[a, b] * rng.lognormal(0, 0.6, len(a)) / (hub[a] * hub[b])
     cost[(tree + tree.T)[a, b] > 0] = 0
-    chosen = np.argsort(cost)[: round(nodes * rng.uniform(1.1, 2))]
+    chosen = np.argsort(cost)[: links or round(nodes * rng.uniform(1.1, 2))]
     metrics = np.ones(len(chosen)) if rng.random() < 0.5 else np.ceil(100 * length[a, b][chosen])
 
     names = [f"n{index + 1}" for index in range(nodes)]

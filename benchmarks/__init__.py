@@ -1,0 +1,1 @@
+"""The speed suite: `make bench`."""
