@@ -8,9 +8,12 @@ import time
 import numpy as np
 import pytest
 import torch
+from brokers import wait_until
+from processes import is_running
 from simulated import START, STEP, series_of, sums_of
 
 from tmsrd.config import load_config
+from tmsrd.daemon.model_files import TunedModel
 from tmsrd.daemon.tuning import Tuner
 from tmsrd.estimation.model_file import Model, Weights, save_model
 from tmsrd.estimation.panel import available_weights
@@ -40,41 +43,63 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_a_due_round_runs_at_low_priority_and_its_winner_outlasts_a_restart(folder):
-    torch.manual_seed(0)
+def weights_like_the_bundled(seed):
+    torch.manual_seed(seed)
     tensors = available_weights(None)["edtmsr-plus"].tensors
-    poor = Weights({name: t + 0.2 * torch.randn_like(t) for name, t in tensors.items()}, {})
-    save_model(Model({"edtmsr-plus": poor}), folder / "poor.safetensors")
+    return Weights({name: t + 0.2 * torch.randn_like(t) for name, t in tensors.items()}, {})
+
+
+def id_of(model):
+    return model.weights["edtmsr-plus"].id
+
+
+def test_a_due_round_runs_at_low_priority_and_its_winner_outlasts_a_restart(folder):
+    poor = Model({"edtmsr-plus": weights_like_the_bundled(0)})
+    save_model(poor, folder / "poor.safetensors")
     config = configured(folder, model="poor.safetensors")
     tuner = Tuner(config)
-    tuner.tick(NOW - DAY)
-    tuner.tick(NOW - 1)
-    assert tuner._process is None
-    tuner.tick(NOW)
     try:
-        assert os.getpriority(os.PRIO_PROCESS, tuner._process.pid) == 19
+        tuner.tick(NOW - DAY)
+        tuner.tick(NOW - 1)
+        assert not tuner.process.is_tuning
+        tuner.tick(NOW)
+        pid = wait_until(lambda: tuner.process.pid)
+        assert os.getpriority(os.PRIO_PROCESS, pid) == 19
         assert tuner.newer() is None
         deadline = time.monotonic() + 400
-        while tuner._process.is_alive() and time.monotonic() < deadline:
+        while is_running(pid) and time.monotonic() < deadline:
             time.sleep(0.2)
     finally:
         tuner.stop()
     tuned = tuner.newer()
-    assert tuned.weights["edtmsr-plus"].id != poor.id
+    assert id_of(tuned) != id_of(poor)
     assert tuner.newer() is None
-    assert Tuner(config).model().weights["edtmsr-plus"].id == tuned.weights["edtmsr-plus"].id
+    assert id_of(Tuner(config).model()) == id_of(tuned)
     assert Tuner(configured(folder)).model() is None  # another starting model starts afresh
-    (path,) = folder.glob("tuned-*.safetensors")
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    path.write_bytes(b"damaged")
-    assert Tuner(config).model().weights["edtmsr-plus"].id == poor.id
+
+
+def test_a_damaged_model_is_set_aside_and_the_previous_one_is_used(tmp_path, caplog):
+    config = configured(tmp_path)
+    origin = available_weights(None)["edtmsr-plus"].id
+    files, running = TunedModel(tmp_path / f"tuned-{origin}.safetensors", None), Tuner(config)
+    older, newer = (Model({"edtmsr-plus": weights_like_the_bundled(seed)}) for seed in (1, 2))
+    for model in older, newer:
+        files.save(model)
+        assert id_of(running.newer()) == id_of(model)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (files.path, files.previous)} == {0o600}
+    files.path.write_bytes(b"damaged")
+    assert id_of(running.newer()) == id_of(Tuner(config).model()) == id_of(older)
+    files.previous.write_bytes(b"also damaged")
+    assert Tuner(config).model() is None
+    assert {path.read_bytes() for path in tmp_path.glob("*.damaged-*")} == {b"damaged", b"also damaged"}
+    assert caplog.text.count("is set aside as") == 2
 
 
 def test_tuning_that_is_off_starts_nothing(folder):
     tuner = Tuner(configured(folder, tuning={"enabled": False}))
     for now in (NOW - DAY, NOW):
         tuner.tick(now)
-    assert tuner._process is None
+    assert tuner.process is None
 
 
 def test_the_pairs_that_remain_keep_their_history_when_the_nodes_change(folder):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 from tmsrd.errors import TmsrdError
@@ -35,7 +35,8 @@ def embedded_broker(port: int) -> Iterator[None]:
             return
         started.set_result(None)
         await asyncio.to_thread(done.wait)
-        await broker.shutdown()
+        with suppress(asyncio.CancelledError):  # amqtt raises it when a delivery is in flight
+            await broker.shutdown()
 
     thread = Thread(target=asyncio.run, args=[serve()], name="broker", daemon=True)
     thread.start()

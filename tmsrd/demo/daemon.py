@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,13 +13,13 @@ LOG_LINES_SHOWN = 15
 
 
 class Daemon:
-    """It logs to a file beside its config."""
+    """It logs to a file beside its config. `through` is a program that takes the command's place in its process."""
 
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, through: Sequence[str] = ()) -> None:
         self.log = config.with_name("daemon.log")
         with self.log.open("wb") as log:
             # -P keeps a folder called tmsrd in the working directory from standing in for the installed package.
-            command = [sys.executable, "-P", "-m", "tmsrd", "run", "-c", str(config)]
+            command = [*through, sys.executable, "-P", "-m", "tmsrd", "run", "-c", str(config)]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def failure(self, what: str) -> TmsrdError:
@@ -28,8 +28,8 @@ class Daemon:
 
 
 @contextmanager
-def running_daemon(config: Path) -> Iterator[Daemon]:
-    daemon = Daemon(config)
+def running_daemon(config: Path, through: Sequence[str] = ()) -> Iterator[Daemon]:
+    daemon = Daemon(config, through)
     try:
         yield daemon
     finally:

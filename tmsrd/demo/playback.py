@@ -17,8 +17,8 @@ FIRST_SAMPLE, SAMPLE_EVERY = 2, 8  # intervals
 class Playback:
     """The first matrix runs until the playback begins, and the last runs on after its end."""
 
-    def __init__(self, traffic: NDArray[np.floating], interval_s: int) -> None:
-        self._traffic, self._interval_s = traffic, interval_s
+    def __init__(self, traffic: NDArray[np.floating], interval_s: int, *, samples: bool = True) -> None:
+        self._traffic, self._interval_s, self._samples = traffic, interval_s, samples
         self._first: int | None = None
 
     def position(self, start: int) -> int:
@@ -37,7 +37,7 @@ class Playback:
         def export() -> None:
             start = first
             while not done.wait((end := start + self._interval_s) - time.time()):
-                is_sample = self.position(start) % SAMPLE_EVERY == FIRST_SAMPLE
+                is_sample = self._samples and self.position(start) % SAMPLE_EVERY == FIRST_SAMPLE
                 exporter.send(self.matrix_at(start), start, end, fine=is_sample)
                 start = end
 

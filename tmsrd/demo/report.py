@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from statistics import mean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tmsrd.demo.rig import INTERVAL_S, Outcome
 from tmsrd.demo.scenario import Scenario
@@ -11,15 +12,20 @@ from tmsrd.demo.scenario import Scenario
 ROW = "{:>8}  {:>13}  {:<12} {:<15} {}"
 
 
-def introduction(scenario: Scenario, broker_port: int) -> str:
+def introduction(scenario: Scenario, broker_port: int, page_port: int) -> str:
     nodes, groups = len(scenario.network.nodes), len(scenario.network.groups)
     return (
         f"{scenario.title}: {nodes} nodes in {groups} groups, at one interval every {INTERVAL_S} s on loopback.\n"
         f"The daemon polls {2 * nodes} node totals over SNMP and takes {groups**2} group-to-group sums over IPFIX.\n"
         f"From those it estimates all {scenario.network.possible.sum()} pairs, and publishes them over MQTT. "
         "Now and then\nthe routers export every pair for one interval: a fine sample, which the daemon learns from.\n\n"
+        f"To watch it, once the daemon is up: http://127.0.0.1:{page_port}/ (add --intervals 600 for a longer look)\n"
         f"To listen in: mosquitto_sub -h 127.0.0.1 -p {broker_port} -t 'tmsrd/#' -v\n"
     )
+
+
+def nmae(tm: NDArray[np.floating], truth: NDArray[np.floating]) -> float:
+    return float(np.abs(tm - truth).sum() / truth.sum())
 
 
 def table(outcomes: Iterable[Outcome], intervals: int) -> Iterator[str]:
@@ -36,7 +42,7 @@ def table(outcomes: Iterable[Outcome], intervals: int) -> Iterator[str]:
                 estimator, age, verdict = "-", "this one", "measured pair by pair, not estimated"
             else:
                 estimator, age = summary["estimator"], "none yet" if age_s is None else f"{age_s} s ago"
-                error = float(np.abs(outcome.received.tm - outcome.truth).sum() / outcome.truth.sum())
+                error = nmae(outcome.received.tm, outcome.truth)
                 errors["before the first fine sample" if age_s is None else "after it"].append(error)
                 verdict = f"{error:6.1%}  {'#' * round(min(error, 1) * 20)}"
             yield ROW.format(outcome.position + 1, f"{summary['total_bps'] / 1e9:.2f} Gbit/s", estimator, age, verdict)

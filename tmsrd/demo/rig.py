@@ -38,7 +38,7 @@ class Outcome:
 
 @contextmanager
 def playing(
-    scenario: Scenario, estimator: dict[str, Any], broker_port: int, folder: Path
+    scenario: Scenario, estimator: dict[str, Any], broker_port: int, page_port: int, folder: Path
 ) -> Iterator[Iterator[Outcome]]:
     """Gives what the subscriber receives, for as long as it is asked. The daemon's files go in `folder`."""
     network, playback = scenario.network, Playback(scenario.traffic, INTERVAL_S)
@@ -51,22 +51,22 @@ def playing(
             "interval": INTERVAL_S,
             "state_dir": "state",
             "network": network_section(network),
-            "collectors": {"snmp": routers.config(cells=False), "flow": _flow_section(flow_port)},
+            "collectors": {"snmp": routers.config(cells=False), "flow": flow_section(flow_port)},
             "estimator": estimator | {"tuning": {"enabled": False}},
-            "plugins": {"mqtt": {"url": f"mqtt://127.0.0.1:{broker_port}"}},
+            "plugins": {"mqtt": broker_section(broker_port), "web": {"listen": f"127.0.0.1:{page_port}"}},
         }
         path.write_text(yaml.safe_dump(config, sort_keys=False))
         addressed = load_config(path, components=False).site.network
         exporter = stack.enter_context(FlowExporter(addressed, ("127.0.0.1", flow_port)))
         daemon = stack.enter_context(running_daemon(path))
-        while _next_message(messages, daemon).payload != b"online":
+        while next_message(messages, daemon).payload != b"online":
             pass
         stack.enter_context(playback.exporting(exporter))
 
         def outcomes() -> Iterator[Outcome]:
             assembler = Assembler(network.nodes, network.groups)
             while True:
-                if received := assembler.add(_next_message(messages, daemon)):
+                if received := assembler.add(next_message(messages, daemon)):
                     start = received.summary["start"]
                     if playback.position(start) >= 0:
                         yield Outcome(playback.position(start), playback.matrix_at(start), received)
@@ -85,16 +85,21 @@ def network_section(network: Network) -> dict[str, Any]:
     }
 
 
-def _flow_section(port: int) -> dict[str, Any]:
+def broker_section(port: int) -> dict[str, Any]:
+    return {"url": f"mqtt://127.0.0.1:{port}", "version": "3.1.1"}  # all that amqtt speaks
+
+
+def flow_section(port: int) -> dict[str, Any]:
     exporter = {"address": "127.0.0.1", "covers": "*"}
     return {"listen": [f"127.0.0.1:{port}"], "active_timeout": "1s", "exporters": [exporter]}
 
 
-def _next_message(messages: SimpleQueue[MQTTMessage], daemon: Daemon) -> MQTTMessage:
+def next_message(messages: SimpleQueue[MQTTMessage], *daemons: Daemon) -> MQTTMessage:
     deadline = time.monotonic() + PATIENCE_S
     while time.monotonic() < deadline:
+        for daemon in daemons:
+            if daemon.process.poll() is not None:
+                raise daemon.failure("the daemon stopped.")
         with suppress(Empty):
             return messages.get(timeout=0.5)
-        if daemon.process.poll() is not None:
-            raise daemon.failure("the daemon stopped.")
-    raise daemon.failure(f"the daemon published nothing for {PATIENCE_S} s.")
+    raise daemons[0].failure(f"the daemon published nothing for {PATIENCE_S} s.")

@@ -15,6 +15,7 @@ GROUP_SIZE = 4
 MAX_NODES = 100  # each is an SNMP agent that is polled every second
 MIN_TRAINING, MAX_TRAINING = 32, 1500  # matrices
 TRAINING_SHARE = 0.7
+PEER_PAST, PEER_PLAYED = 320, 400  # matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Scenario:
     title: str
     network: Network
     traffic: NDArray[np.floating]  # [T, N, N] in bit/s
-    past: NDArray[np.floating] | None = None  # the matrices before those, to train edtmsr on
+    past: NDArray[np.floating] | None = None  # the matrices before those, to learn from
 
 
 def simulated(intervals: int) -> Scenario:
@@ -32,6 +33,34 @@ def simulated(intervals: int) -> Scenario:
 
 
 def replayed(path: Path, intervals: int) -> Scenario:
+    network, whole = _complete_matrices(path)
+    split = min(MAX_TRAINING, int(len(whole) * TRAINING_SHARE), len(whole) - intervals)
+    if split < MIN_TRAINING:
+        raise TmsrdError(
+            f"{path}: {len(whole)} complete matrices are too few to train on {MIN_TRAINING} "
+            f"and then play {intervals}. Give a longer series, or fewer --intervals."
+        )
+    return Scenario(path.name, network, np.nan_to_num(whole[split : split + intervals]), whole[:split])
+
+
+def for_peers(count: int, path: Path | None) -> list[Scenario]:
+    """Each peer has a simulated network of its own, or a stretch of its own of the series."""
+    if path is None:
+        from tmsrd.simulator.traffic import simulate
+
+        stretches = [simulate(SEED + peer, 8 + 4 * (peer % 2), PEER_PAST + PEER_PLAYED) for peer in range(count)]
+        return [Scenario("a simulated backbone", network, tm[PEER_PAST:], tm[:PEER_PAST]) for network, tm in stretches]
+    network, whole = _complete_matrices(path)
+    if (length := len(whole) // count) < (needed := PEER_PAST + PEER_PLAYED):
+        raise TmsrdError(
+            f"{path}: each peer needs {needed} complete matrices, and there are {len(whole)} for {count}. "
+            "Give a longer series, or fewer --peers."
+        )
+    parts = [np.nan_to_num(whole[peer * length :][:needed]) for peer in range(count)]
+    return [Scenario(f"a stretch of {path.name}", network, tm[PEER_PAST:], tm[:PEER_PAST]) for tm in parts]
+
+
+def _complete_matrices(path: Path) -> tuple[Network, NDArray[np.floating]]:
     series = read_series(path)
     count = len(series.nodes)
     if not 2 <= count <= MAX_NODES:
@@ -40,10 +69,4 @@ def replayed(path: Path, intervals: int) -> Scenario:
     self_traffic = bool((series.tm.diagonal(0, 1, 2) > 0).any())
     network = Network(series.nodes, tuple(f"group {group}" for group in groups.tolist()), self_traffic)
     whole = series.tm[~(np.isnan(series.tm) & network.possible).any(axis=(1, 2))]  # a wire cannot carry an unknown
-    split = min(MAX_TRAINING, int(len(whole) * TRAINING_SHARE), len(whole) - intervals)
-    if split < MIN_TRAINING:
-        raise TmsrdError(
-            f"{path}: {len(whole)} complete matrices are too few to train on {MIN_TRAINING} "
-            f"and then play {intervals}. Give a longer series, or fewer --intervals."
-        )
-    return Scenario(path.name, network, np.nan_to_num(whole[split : split + intervals]), whole[:split])
+    return network, whole

@@ -1,0 +1,155 @@
+"""Members on real Mosquitto, with a tiny model. Where one misbehaves, it does so with its own valid key."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import torch
+from brokers import Mosquitto, wait_until
+from federated_peers import EVERY, FIRST, model, packets, section
+
+pytest.importorskip("flwr")
+
+from tmsrd import health
+from tmsrd.broker.messages import Message
+from tmsrd.errors import TmsrdError
+from tmsrd.federation.client import client_app
+from tmsrd.federation.global_model import GlobalModel, pack
+from tmsrd.federation.letters import Letter, Scores
+from tmsrd.federation.member import Member
+from tmsrd.federation.rounds import Rounds
+from tmsrd.federation.update import Update
+
+ACL = (Path(__file__).parents[2] / "etc/mosquitto.acl").read_text()
+SCORES = Scores(loss_before=1, loss_after=0.5)
+
+
+@pytest.fixture
+def join(program, tmp_path):
+    passwords = dict.fromkeys("abc", "word")
+    with ExitStack() as stack:
+        limit = "max_packet_size 9000"  # below the model's size
+        broker = stack.enter_context(Mosquitto(program, tmp_path, passwords=passwords, acl=ACL, settings=limit))
+
+        def join(names, **settings):
+            members = []
+            for name in names:
+                (tmp_path / name).mkdir(exist_ok=True)
+                config = section(name, broker.section(name), **settings)
+                members.append(stack.enter_context(Member(config, FIRST.tensors, tmp_path / name, lambda: None)))
+            wait_until(lambda: all(set(names) <= set(member.roster().online()) for member in members))
+            return members
+
+        yield join
+
+
+def this_round():
+    return int(time.time()) // EVERY * EVERY
+
+
+def refused(reason):
+    return health.REGISTRY.get_sample_value("tmsrd_federation_refused_total", {"reason": reason})
+
+
+def adding(step, samples=10):
+    def fit(tensors, round):
+        if not samples:
+            raise TmsrdError("no samples")
+        return Update({name: tensor + step for name, tensor in tensors.items()}, samples, SCORES.model_dump())
+
+    return client_app(fit)
+
+
+def run_round(coordinator, app, *answers):
+    """Each answer is a member, and what it does with its call."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(Rounds(coordinator, app).coordinate)
+        for member, answer in answers:
+            answer(wait_until(member.take_call))
+        done.result()
+
+
+def honestly(member, app):
+    return member, Rounds(member, app).answer
+
+
+WEIGHTS = {
+    "by sample count": ({}, (10, 10, 20), (1 + 2 + 2 * 3) / 4),
+    "a claimed count is capped at half": ({}, (10, 10, 10**15), (1 + 2 + 2 * 3) / 4),
+    "with a server rate": ({"server_rate": 0.5}, (10, 10, 10), 1),
+    "the median": ({"aggregate": "median"}, (10, 10, 20), 2),
+    "a peer with no samples is not waited for": ({}, (10, 10, 0), 1.5),
+}
+
+
+@pytest.mark.parametrize(("settings", "counts", "expected"), WEIGHTS.values(), ids=WEIGHTS)
+def test_a_round_gives_every_peer_the_same_model(join, settings, counts, expected):
+    a, b, c = join("abc", **settings)
+    run_round(a, adding(1, counts[0]), honestly(b, adding(2, counts[1])), honestly(c, adding(3, counts[2])))
+    wait_until(lambda: a.held.id == b.held.id == c.held.id)
+    torch.testing.assert_close(c.held.tensors, model(0, expected).tensors)
+
+
+@pytest.mark.parametrize(("settings", "rounds"), [({"deadline": 1, "quorum": 3}, 0), ({"deadline": 8}, 1)])
+def test_at_the_deadline_a_round_needs_its_quorum(join, settings, rounds):
+    a, b, _ = join("abc", **settings)
+    run_round(a, adding(1), *[honestly(b, adding(1))] * rounds)
+    assert a.held.id == model(0, rounds).id
+
+
+GARBAGE = {
+    "nan": pack(model(0, torch.nan).tensors),
+    "shape": pack({"bias": torch.zeros(3), "weight": torch.zeros(5000)}),
+    "malformed": b"\x80\x04cos\nsystem\n",
+}
+
+
+@pytest.mark.parametrize(("reason", "weights"), GARBAGE.items(), ids=GARBAGE)
+def test_garbage_is_counted_and_the_round_goes_on(join, reason, weights):
+    a, b, c = join("abc")
+    before = refused(reason), refused("stale")
+
+    def misbehave(call):
+        letter = Letter(kind="update", round=call.round, base=call.base.id, samples=10, scores=SCORES)
+        for change in {"round": call.round - EVERY}, {"base": "0" * 64}:
+            c.post.send(letter.model_copy(update=change), model(0, 9).packed, to="a")
+        c.post.send(letter, weights, to="a")
+
+    run_round(a, adding(1), (c, misbehave), honestly(b, adding(2)))
+    assert a.held.id == model(0, 1.5).id
+    assert (refused(reason), refused("stale")) == (before[0] + 1, before[1] + 2)
+
+
+def test_only_the_coordinator_calls_and_publishes_and_only_once_a_period(join):
+    a, b, c = join("abc")
+    before, number = (refused("not_coordinator"), refused("stale")), this_round()
+    for kind in "call", "model":
+        b.post.send(Letter(kind=kind, round=number, base=model(0, 9).id), model(0, 9).packed, to="c")
+    for step in 1, 2:
+        a.post.send(Letter(kind="call", round=number, base=model(0, step).id), model(0, step).packed, to="c")
+    wait_until(lambda: (refused("not_coordinator"), refused("stale")) == (before[0] + 2, before[1] + 1))
+    assert (c.take_call().base.id, c.held.id) == (model(0, 1).id, FIRST.id)
+
+
+@pytest.mark.parametrize("late", "ac")
+def test_a_latecomer_gets_the_current_model_with_no_round(join, tmp_path, late):
+    current = model(this_round() - EVERY, 7)
+    early = "abc".replace(late, "")
+    for name in early:
+        (tmp_path / name).mkdir()
+        current.save(tmp_path / name / "global.safetensors")
+    join(early)
+    (member,) = join(late)
+    wait_until(lambda: member.held.id == current.id)
+    assert GlobalModel.load(tmp_path / late / "global.safetensors", FIRST.tensors).round == current.round
+
+
+def test_the_acl_keeps_a_peer_to_its_own_name(join):
+    (c,) = join("c")
+    topic, (packet,) = packets("a", Letter(kind="presence", round=0, base=FIRST.id))
+    c.post.connection.send(Message(topic, packet))
+    name = "tmsrd_broker_refused_total", {"client": "federation", "reason": "Not authorized"}
+    wait_until(lambda: health.REGISTRY.get_sample_value(*name))
+    assert c.roster().online() == ["c"]

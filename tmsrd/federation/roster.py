@@ -1,0 +1,63 @@
+"""Who is online, who coordinates, and which model is the current one. It reads no clock."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+GONE_BEATS = 5  # a peer that is silent for so many is offline
+YIELD_BEATS = 3  # fewer, so that the others are ready to follow by the time that a peer takes over
+
+
+class Version(NamedTuple):
+    round: int
+    id: str
+
+
+@dataclass(frozen=True)
+class Sighting:
+    at: float
+    holds: Version
+    wants: str | None = None
+
+
+@dataclass(frozen=True)
+class Roster:
+    """One peer's view at one moment. All peers that hear each other come to the same answers."""
+
+    listed: Sequence[str]
+    me: str
+    sightings: dict[str, Sighting]  # with its own, as of `now`
+    now: float
+    beat_s: float
+
+    def online(self, beats: int = GONE_BEATS) -> list[str]:
+        since = self.now - beats * self.beat_s
+        return [peer for peer in self.listed if peer in self.sightings and self.sightings[peer].at > since]
+
+    @property
+    def coordinator(self) -> str:
+        return self.online()[0]
+
+    def may_coordinate(self, peer: str) -> bool:
+        return self.listed.index(peer) <= self.listed.index(self.online(YIELD_BEATS)[0])
+
+    @property
+    def wanted(self) -> Version | None:
+        """A newer model to fetch: the coordinator's, and for a coordinator that was away, the one that most hold.
+
+        So one peer cannot slip in a model of its own by calling it newer.
+        """
+        current = self.sightings[self.coordinator].holds
+        if self.coordinator == self.me:
+            holders = Counter(self.sightings[peer].holds for peer in self.online())
+            current = max(holders, key=lambda version: (version.round > 0, holders[version], version))
+        return current if current.round > self.sightings[self.me].holds.round else None
+
+    @property
+    def owed(self) -> list[str]:
+        """The peers that want this one's model, if it is the first that can give it."""
+        mine = self.sightings[self.me].holds.id
+        if next(peer for peer in self.online() if self.sightings[peer].holds.id == mine) != self.me:
+            return []
+        return [peer for peer in self.online() if peer != self.me and self.sightings[peer].wants == mine]
