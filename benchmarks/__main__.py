@@ -4,13 +4,12 @@ import json
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
 import click
 
-from benchmarks.rows import Row
+from benchmarks.rows import Row, measure
 from tmsrd.cli import tune_torch
 
 PARTS = (
@@ -30,10 +29,6 @@ PARTS = (
     "capture",
 )
 RESULTS = Path(__file__).with_name("results.json")
-
-
-def measure(part: str) -> list[Row]:
-    return list(import_module(f"benchmarks.{part}").rows())
 
 
 def figure(value: float, unit: str) -> str:

@@ -204,7 +204,7 @@ def compare(name):
         theirs, counted, their_drops = run_pmacct(traffic, Path(folder), 2 * INTERVAL_S)
     if drops or their_drops or not error < 1e-9 or counted < 0.99:
         sys.exit(
-            f"{name}: tmsrd dropped {drops} and is {error:.1e} off; pmacct dropped {their_drops}, counted {counted:.1%}."
+            f"{name}: tmsrd dropped {drops} and is {error:.1e} off; pmacct lost {their_drops}, counted {counted:.1%}."
         )
     yield Row(f"Flow export, {name}: records a CPU-second", ours / 1e6, "million")
     yield Row(f"Flow export, {name}: speed over pmacct's", ours / theirs, "x", at_least=TARGETS.get(name, 1))

@@ -1,6 +1,7 @@
 """What a benchmark reports."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,7 @@ class Row:
         if self.at_most is not None:
             return bool(self.value <= self.at_most)
         return None if self.at_least is None else bool(self.value >= self.at_least)
+
+
+def measure(part: str) -> list[Row]:
+    return list(import_module(f"benchmarks.{part}").rows())
