@@ -1,5 +1,6 @@
 """How long the quick commands take, from the start of the process to its end."""
 
+import os
 import subprocess
 import sys
 import time
@@ -45,11 +46,11 @@ def large_config(nodes: int) -> dict[str, object]:
 
 
 def seconds(*arguments: object) -> float:
-    """The quickest of a few runs."""
-    times = []
+    """The quickest of a few runs, with the modules compiled, as pip leaves them."""
+    times, env = [], os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     for _ in range(RUNS):
         began = time.perf_counter()
-        done = subprocess.run([sys.executable, "-P", *map(str, arguments)], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-P", *map(str, arguments)], capture_output=True, text=True, env=env)
         times.append(time.perf_counter() - began)
         if done.stderr:
             raise RuntimeError(done.stderr)

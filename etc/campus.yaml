@@ -27,7 +27,7 @@ collectors:
     devices:
       - &switch                  # the devices below take their settings from this one
         host: core1.example.net
-        community: {file: snmp-community}
+        community: {file: secrets/snmp-community}
         refresh: 10s             # how often these switches update their counters
         counters:
           - {interface: Te1/1/1, edge_of: internet}

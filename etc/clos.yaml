@@ -22,7 +22,7 @@ collectors:
     devices:
       - &switch                  # the devices below take their credentials from this one
         host: pod1-rack1.example.net
-        community: {file: snmp-community}
+        community: {file: secrets/snmp-community}
         counters: [{interface: "Ethernet5[01]/1", uplink_of: pod1-rack1}]
       - <<: *switch
         host: pod1-rack2.example.net

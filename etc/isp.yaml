@@ -29,7 +29,7 @@ collectors:
     devices:
       - &router                  # the devices below take their credentials from this one
         host: ams.example.net
-        community: {file: snmp-community}
+        community: {file: secrets/snmp-community}
         counters:
           - {description: "CUST:*", edge_of: ams}     # new customers are found by their ports' descriptions
           - {interface: ae0, link: [ams, ams-ix]}     # the device's own router comes first

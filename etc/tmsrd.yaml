@@ -1,11 +1,12 @@
 # An example to edit. Check it with `tmsrd check -c FILE`. Every key is described in docs/configure.md.
+# `tmsrd init` writes one for your own routers.
 # Relative paths start at this file's folder.
 # Keys that are commented out show their defaults, unless they say otherwise.
 
 name: core                       # the topics are tmsrd/core/...
 interval: 5m                     # one matrix for each; intervals start at UTC multiples of this
 # state_dir: /var/lib/tmsrd      # the store and trained models
-# retention: {estimates: 30d, sums: 90d, samples: 400d}     # docs/operations.md
+# retention: {estimates: 100d, sums: 100d, samples: 400d, max_size: 20GB}     # docs/operations.md
 
 network:
   # self_traffic: true           # may a node send to itself? Edge ports count such traffic; uplinks don't
@@ -27,7 +28,7 @@ collectors:
     devices:
       - &router                  # the devices below take their community from this one
         host: ams-r1.example.net
-        community: change-me     # better: {file: snmp-community} or {env: SNMP_COMMUNITY}
+        community: change-me     # better: {file: secrets/snmp-community} or {env: SNMP_COMMUNITY}
         counters:
           - {interface: "xe-0/0/*", edge_of: ams}     # what ams sends and receives
           - {interface: ae0, link: [ams, par]}        # the load on a link, both ways
@@ -61,7 +62,9 @@ estimator:
   # samples: {expected: true, stale_after: 7d}      # when the summary asks for a new fine sample
 
 plugins:
+  web: {}                        # a live page at http://127.0.0.1:9878/ (docs/web.md)
+  prometheus: {}                 # metrics at http://127.0.0.1:9877/metrics (docs/monitoring.md)
   mqtt:                          # docs/topics.md
     url: "mqtts://broker.example.net"
     # username: tmsrd            # there is no login by default
-    # password: {file: mqtt-password}
+    # password: {file: secrets/mqtt-password}

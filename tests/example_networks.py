@@ -114,7 +114,8 @@ def running_example(name, ports, exports, program, folder):
         text = yaml.safe_dump(config | {"interval": f"{INTERVAL_S}s", "state_dir": "state"}, sort_keys=False)
         assert "example" not in text
         (folder / "tmsrd.yaml").write_text(text)
-        (folder / "snmp-community").write_text("public\n")
+        (folder / "secrets").mkdir(exist_ok=True)
+        (folder / "secrets/snmp-community").write_text("public\n")
 
         senders = []
         for seed, export in enumerate(exports):

@@ -71,7 +71,7 @@ def install(tmp_path, monkeypatch):
 
 def test_the_shipped_config_loads_as_it_is():
     config = load_config(ROOT / "etc/tmsrd.yaml")
-    assert ({*config.collectors}, {*config.plugins}) == ({"snmp", "flow"}, {"mqtt"})
+    assert ({*config.collectors}, {*config.plugins}) == ({"snmp", "flow"}, {"web", "prometheus", "mqtt"})
 
 
 @pytest.mark.parametrize("text", COMPLETE.values(), ids=COMPLETE)

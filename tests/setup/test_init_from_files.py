@@ -46,6 +46,11 @@ def test_a_list_of_nodes(text):
     assert network.prefixes["NO"] == (ip_network("192.0.2.0/25"), ip_network("2001:db8::/48"))
 
 
+def test_a_row_with_no_node_gives_a_groups_prefixes():
+    network = init(write("NODES.CSV", NODES + ",West,198.51.100.0/24")).network
+    assert network.prefixes["west"] == (ip_network("198.51.100.0/24"),)
+
+
 def test_a_list_of_hosts():
     path = Path(write("hosts", "\ufeff# core\r\nR1.example.net \r\n\r\n192.0.2.1:1161 # lab\r\n::1\r\n[::1]:1161"))
     assert list(read_hosts(path)) == [Host("r1.example.net"), Host("192.0.2.1", 1161), Host("::1"), Host("::1", 1161)]

@@ -172,7 +172,7 @@ def test_a_fault_writes_nothing_and_shows_no_secret(monkeypatch):
             (host_options(agents), "are one device"),
             (two[:1], "two nodes or more"),
             ([*two, "--broker", "http://127.0.0.1"], "plugins.mqtt.url: must be mqtts://"),
-            ([*two, "--user", "me", "--auth", "sha3"], "the SNMP auth: 'sha3' is not a choice"),
+            ([*two, "--user", "me", "--auth", COMMUNITY], "the SNMP auth: this is not a choice"),
         ):
             assert message in tmsrd("init", *options, code=1)
             assert [path for path in Path().rglob("*") if path.is_file()] == []

@@ -8,6 +8,7 @@ import click
 from tmsrd.cli.options import config_option
 from tmsrd.config import Config, load_config
 from tmsrd.config.model_path import model_path
+from tmsrd.daemon.checks import check_runnable
 from tmsrd.errors import TmsrdError
 from tmsrd.names import first_few, printable
 from tmsrd.network import Network
@@ -23,6 +24,8 @@ def command(config_path: Path, probe: bool) -> None:
     This builds every collector and plugin as `tmsrd run` does, but starts none. Without --probe it contacts nothing.
     """
     config = load_config(config_path)
+    if config.collectors:
+        check_runnable(config)
     facts = list(_facts(config))
     click.echo(f"{config_path} is valid.")
     for label, text in facts:
@@ -96,6 +99,6 @@ def _shown(probes: Iterable[tuple[str, Probe]]) -> dict[str, Probe]:
     for name, probe in probes:
         done[name] = probe
         for finding in probe.findings:
-            about = finding.text if finding.text.startswith(finding.subject) else f"{finding.subject}: {finding.text}"
-            click.echo(f"  {finding.verdict.value:<8}{name}: {printable(about)}")
+            text = ": ".join(filter(None, (name, finding.subject, finding.text)))
+            click.echo(f"  {finding.verdict.value:<8}{printable(text)}")
     return done

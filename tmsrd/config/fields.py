@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,11 +45,22 @@ class Section(BaseModel):
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            keys = _keys(cls)
             for key in data:
-                if key not in keys:
-                    raise KeyFault(f"unknown key. {suggest(key, keys)}", (key,))
+                if key in keys:
+                    continue
+                # `{community:abc}` and `{community: a,bc}` make a key of a secret, so such a key is not shown.
+                if data[key] is None and any("SecretStr" in repr(field) for field in cls.model_fields.values()):
+                    raise KeyFault(
+                        "has a word with no value. Put a space after each colon, and quotes around a secret."
+                    )
+                raise KeyFault(f"unknown key. {suggest(key, keys)}", (key,))
         return {} if data is None else data
+
+
+@cache
+def _keys(section: type[Section]) -> dict[str, None]:
+    return dict.fromkeys(field.alias or name for name, field in section.model_fields.items())
 
 
 class KeyFault(ConfigError, ValueError):

@@ -1,8 +1,7 @@
 """Turns a config file into checked settings and components that have not been started."""
 
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +16,14 @@ from tmsrd.config.estimator import EstimatorSection
 from tmsrd.config.fields import FilePath, Name, Scope, Seconds, Section
 from tmsrd.config.network import NetworkSection, build_network
 from tmsrd.config.retention import RetentionSection
+from tmsrd.config.state_dir import default_state_dir
 from tmsrd.errors import ConfigError, Key, suggest
 
 if TYPE_CHECKING:
     from tmsrd.config.federation import FederationSection
 
 MAX_FAULTS_SHOWN = 10
+MISTAKEN_FOR_SECRETS = ("auth", "privacy")  # SNMP's protocols, where passwords are easily put
 EXPECTED = {
     "missing": "is required. Add it.",
     "model_type": "must be a mapping, like {key: value}.",
@@ -70,7 +71,7 @@ class Config:
 
     def build_collector(self, name: str) -> Any:
         """One collector alone, for an offline command that has a capture to read."""
-        return _build(self.document, self.site, "collectors", name)
+        return _build(self.document, self.site, "collectors", [name])[name]
 
 
 def load_config(path: Path, *, components: bool = True) -> Config:
@@ -83,7 +84,7 @@ def load_config(path: Path, *, components: bool = True) -> Config:
         site = Site(root.name, int(root.interval), build_network(root.network))
 
     def build(section: str, configs: dict[str, Any] | None) -> dict[str, Any]:
-        return {name: _build(document, site, section, name) for name in (configs if configs and components else ())}
+        return _build(document, site, section, configs) if configs and components else {}
 
     state_dir = root.state_dir or default_state_dir()
     collectors, plugins = build("collectors", root.collectors), build("plugins", root.plugins)
@@ -99,24 +100,21 @@ def load_config(path: Path, *, components: bool = True) -> Config:
     return Config(document, site, state_dir, root.retention, root.estimator, collectors, plugins, federation)
 
 
-def default_state_dir() -> Path:
-    """systemd names the unit's StateDirectory in this variable."""
-    return Path(os.environ.get("STATE_DIRECTORY", "/var/lib/tmsrd"))
-
-
 def share_edge_ports(collectors: Mapping[str, Collector], ports: Sequence[EdgePort]) -> None:
     for collector in collectors.values():
         if hasattr(collector, "compare_edge_ports"):
             collector.compare_edge_ports(ports)
 
 
-def _build(document: Document, site: Site, section: str, name: str) -> Any:
-    with located(document, (section, name)):
-        known = installed(section)
-        if name not in known:
-            raise ConfigError(f"not among the installed {section}. {suggest(name, known)}")
-        component, scope = known[name].load(), Scope(document.path.absolute().parent, site.network)
-        return component(component.Config.model_validate(document.data[section][name] or {}, context=scope), site)
+def _build(document: Document, site: Site, section: str, names: Iterable[str]) -> dict[str, Any]:
+    known, scope, built = installed(section), Scope(document.path.absolute().parent, site.network), {}
+    for name in names:
+        with located(document, (section, name)):
+            if name not in known:
+                raise ConfigError(f"not among the installed {section}. {suggest(name, known)}")
+            component, data = known[name].load(), document.data[section][name]
+            built[name] = component(component.Config.model_validate(data or {}, context=scope), site)
+    return built
 
 
 @contextmanager
@@ -148,7 +146,7 @@ def explain(detail: ErrorDetails) -> tuple[Key, str]:
     if given is None and detail["type"] != "missing":
         return key, "has no value. Give it one, or remove the key."
     if detail["type"] == "literal_error":
-        shown = repr(given) if isinstance(given, str) else "this"
+        shown = repr(given) if isinstance(given, str) and key[-1] not in MISTAKEN_FOR_SECRETS else "this"
         return key, f"{shown} is not a choice. Choose {context['expected']}."
     if detail["type"] in EXPECTED:
         return key, EXPECTED[detail["type"]]

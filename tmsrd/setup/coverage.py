@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tmsrd.estimation.tables import add_up, table_of
 from tmsrd.names import first_few
@@ -76,8 +77,8 @@ def coverage_of(parts: Sequence[Readings], network: Network) -> Coverage:
     unknown = np.isnan(add_up(table, network))
     loaded = set(network.link_between[rows["src"][is_link], rows["dst"][is_link]].tolist())
 
-    def by_node(missing: Sequence[bool]) -> Tally:
-        return Tally(count, [node for node, lacks in zip(network.nodes, missing, strict=True) if lacks])
+    def by_node(missing: ArrayLike) -> Tally:
+        return Tally(count, [network.nodes[node] for node in np.flatnonzero(missing)])
 
     groups = network.groups if len(network.groups) < count else ()
     # A node with no traffic to itself leaves its group, if it is alone in that, no cell to measure.
@@ -85,10 +86,10 @@ def coverage_of(parts: Sequence[Readings], network: Network) -> Coverage:
     cells = np.argwhere(unknown[count : count + len(groups), count : count + len(groups)]).tolist()
     links = [f"{link.src} -> {link.dst}" for index, link in enumerate(network.links) if index not in loaded]
     return Coverage(
-        sent=by_node(unknown[:count, -1].tolist()),
-        received=by_node(unknown[-1, :count].tolist()),
+        sent=by_node(unknown[:count, -1]),
+        received=by_node(unknown[-1, :count]),
         cells=Tally(len(groups) ** 2 - void, [f"{groups[src]} -> {groups[dst]}" for src, dst in cells]),
         links=Tally(len(network.links), links),
-        rows=by_node(unknown[:count, :count].any(axis=1).tolist()),
+        rows=by_node(unknown[:count, :count].any(axis=1)),
         pairs=int((~np.isnan(table[:count, :count])).sum()),
     )

@@ -38,6 +38,7 @@ class Device:
 @dataclass
 class Draft:
     nodes: dict[str, Node] = field(default_factory=dict)
+    group_prefixes: dict[str, list[str]] = field(default_factory=dict)
     transit: list[str] = field(default_factory=list)
     links: dict[Ends, Link] = field(default_factory=dict)  # each direction on its own
     link_comments: dict[Ends, str] = field(default_factory=dict)

@@ -31,6 +31,7 @@ def form_groups(draft: Draft, size: int | None) -> None:
 
 
 def _points(draft: Draft) -> tuple[str, NDArray[np.float64]] | None:
+    # A topology gives places only where it has no metrics.
     if draft.nodes.keys() <= draft.places.keys():
         return "the nodes' places", np.array([draft.places[name] for name in draft.nodes])
     if draft.links and np.isfinite(lengths := path_lengths(draft.network())).all():

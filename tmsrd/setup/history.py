@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tmsrd.errors import TmsrdError
-from tmsrd.files.inputs import names_of
 from tmsrd.files.outline import Outline, outline
+from tmsrd.files.rules import names_of
 from tmsrd.names import first_few, match_names
 from tmsrd.setup.draft import GUESS, Draft, Node
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tmsrd.config.fields import checked_name
@@ -28,8 +28,9 @@ class Host:
 
 @dataclass(frozen=True)
 class NodeList:
-    nodes: dict[str, Node]
-    hosts: dict[Host, str]  # with the node that each one is
+    nodes: dict[str, Node] = field(default_factory=dict)
+    group_prefixes: dict[str, list[str]] = field(default_factory=dict)
+    hosts: dict[Host, str] = field(default_factory=dict)  # with the node that each one is
 
 
 def parse_host(text: str) -> Host:
@@ -58,38 +59,44 @@ def read_hosts(path: Path) -> Iterator[Host]:
 
 
 def read_nodes(path: Path) -> NodeList:
-    """A node may have several rows, as for one prefix on each."""
+    """A node may have several rows, as for one prefix on each. A row with no node gives a group's own prefixes."""
     layout = find_layout(path, required=("node",), optional=("group", "prefixes", "prefix", "host"))
-    found, owners, spellings = NodeList({}, {}), dict[str, str](), dict[tuple[str, str], str]()
+    found, owners, spellings = NodeList(), dict[str, str](), dict[tuple[str, str], str]()
 
-    def name_in(row: dict[str, str], column: str) -> str:
+    def name_in(row: dict[str, str], column: str) -> str | None:
         """As it was first spelt."""
-        return spellings.setdefault((column, folded(row[column])), checked_name(row[column]))
+        return spellings.setdefault((column, folded(text)), checked_name(text)) if (text := row.get(column)) else None
+
+    def claim(row: dict[str, str], owner: str) -> Iterator[str]:
+        for text in re.findall(r"[^\s,;|]+", f"{row.get('prefixes', '')} {row.get('prefix', '')}"):
+            if (prefix := str(parse_prefix(text))) not in owners:
+                yield prefix
+            if owners.setdefault(prefix, owner) != owner:
+                raise ValueError(f"{prefix} also belongs to {owners[prefix]!r}. Give it to one of them.")
 
     for line, row in layout.records():
         try:
-            if not row["node"]:
+            name, group = name_in(row, "node"), name_in(row, "group")
+            if name:
+                _add_node(found, name, group, row.get("host")).prefixes.extend(claim(row, name))
+            elif group and not row.get("host") and (prefixes := list(claim(row, group))):
+                found.group_prefixes.setdefault(group, []).extend(prefixes)
+            else:
                 raise ValueError("this row names no node. Fill in that cell.")
-            node = found.nodes.setdefault(name := name_in(row, "node"), Node())
-            if row.get("group"):
-                if node.group not in (None, group := name_in(row, "group")):
-                    raise ValueError(f"{name!r} is already in the group {node.group!r}. A node has only one.")
-                node.group = group
-            for text in re.findall(r"[^\s,;|]+", f"{row.get('prefixes', '')} {row.get('prefix', '')}"):
-                if (prefix := str(parse_prefix(text))) not in owners:
-                    node.prefixes.append(prefix)
-                if owners.setdefault(prefix, name) != name:
-                    raise ValueError(f"{prefix} also belongs to {owners[prefix]!r}. Give it to one of them.")
-            if row.get("host"):
-                _add_host(found, parse_host(row["host"]), name)
         except ValueError as error:
             raise layout.fault(line, str(error)) from None
     return found
 
 
-def _add_host(found: NodeList, host: Host, name: str) -> None:
-    if found.hosts.get(host, name) != name:
-        raise ValueError(f"{host} is already the node {found.hosts[host]!r}. List it once, and split it in the config.")
-    if host not in found.hosts and name in found.hosts.values():
-        raise ValueError(f"{name!r} already has a host. A site with two routers is two nodes in one group.")
-    found.hosts[host] = name
+def _add_node(found: NodeList, name: str, group: str | None, host_text: str | None) -> Node:
+    node = found.nodes.setdefault(name, Node())
+    if group and node.group not in (None, group):
+        raise ValueError(f"{name!r} is already in the group {node.group!r}. A node has only one.")
+    node.group = node.group or group
+    if host_text:
+        if found.hosts.get(host := parse_host(host_text), name) != name:
+            raise ValueError(f"{host} is already {found.hosts[host]!r}. List it once, and split it in the config.")
+        if host not in found.hosts and name in found.hosts.values():
+            raise ValueError(f"{name!r} already has a host. A site with two routers is two nodes in one group.")
+        found.hosts[host] = name
+    return node

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files.csv_layout import header_has
-from tmsrd.files.inputs import files_in, names_of
+from tmsrd.files.inputs import files_in
+from tmsrd.files.rules import names_of
 from tmsrd.files.xml_document import is_topology, read_xml
 from tmsrd.names import match_names
 from tmsrd.setup.draft import Draft
@@ -43,12 +44,12 @@ def sort_files(paths: Sequence[Path]) -> Sources:
     for kind, found in (("lists of nodes", lists), ("topologies", topologies)):
         if len(found) > 1:
             raise TmsrdError(f"{names_of(found)}: these are {len(found)} {kind}. Give one.")
-    return Sources(read_nodes(lists[0]) if lists else NodeList({}, {}), next(iter(topologies), None), history)
+    return Sources(read_nodes(lists[0]) if lists else NodeList(), next(iter(topologies), None), history)
 
 
 def draft_from(sources: Sources, surveys: Mapping[Host, Survey], *, equal_metrics: bool = False) -> Draft:
     """The nodes are the routers, or else the topology's, the list's or the history's. The others add to them."""
-    draft = Draft()
+    draft = Draft(group_prefixes=sources.listed.group_prefixes)
     if surveys:
         add_routers(draft, surveys, sources.listed.hosts, equal_metrics)
     elif sources.topology:

@@ -59,6 +59,9 @@ def _network(draft: Draft) -> Iterator[str]:
     yield _line("  nodes:", draft.comments.get("nodes", ""))
     for name, node in draft.nodes.items():
         yield f"    {_flow(name)}: {_flow({key: value for key, value in vars(node).items() if value})}"
+    if draft.group_prefixes:
+        yield _line("  groups:", "addresses that identify a group, but no node in it")
+        yield from (f"    {_flow(name)}: {_flow({'prefixes': own})}" for name, own in draft.group_prefixes.items())
     if draft.transit:
         yield _line(f"  transit: {_flow(draft.transit)}", draft.comments.get("transit", ""))
     about_links = draft.comments.get("links", "traffic is taken to follow the shortest paths")
