@@ -1,18 +1,20 @@
 """Has the estimators estimate a sample's interval from its sums alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from tmsrd.estimation.bands import misses
+from tmsrd.estimation.edtmsr.estimator import EdtmsrEstimator
 from tmsrd.estimation.evidence import Evidence
 from tmsrd.estimation.history import History, Sample
 from tmsrd.estimation.panel import answer
 from tmsrd.estimation.query import Estimator, Memory
 from tmsrd.estimation.scoreboard import Trial
+from tmsrd.estimation.simple import gravity
 
 TURNS = 3
 
@@ -46,4 +48,7 @@ class Examiner:
             return None
         withheld = np.zeros_like(possible)
         withheld[rows[turn % min(len(rows), TURNS) :: TURNS]] = True
-        return self.trial(memory.without(torch.tensor(withheld.ravel(), device=self.history.device))), withheld.ravel()
+        # edtmsr's weights remember the withheld rows, so nothing shows that it beats gravity on rows that it never saw.
+        blind = {name: gravity if isinstance(run, EdtmsrEstimator) else run for name, run in self.estimators.items()}
+        forgetful = memory.without(torch.tensor(withheld.ravel(), device=self.history.device))
+        return replace(self, estimators=blind).trial(forgetful), withheld.ravel()
