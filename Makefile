@@ -31,7 +31,7 @@ vm:
 	systemd/vm/run.sh
 
 schema: $(INSTALLED)
-	$(BIN)/python -m tmsrd.config.schema > etc/tmsrd.schema.json
+	$(BIN)/python -P -m tmsrd.config.schema > tmsrd/config/tmsrd.schema.json
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[demo,dev,federation]'

@@ -1,9 +1,7 @@
 """`tmsrd estimate`."""
 
-from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
@@ -14,10 +12,10 @@ from tmsrd.config.model_path import model_path
 from tmsrd.errors import TmsrdError
 from tmsrd.files import read_inputs
 from tmsrd.files.estimates import writer_for
+from tmsrd.files.inputs import files_in
 from tmsrd.files.output import replacing
+from tmsrd.files.progress import counted
 from tmsrd.files.times import format_time
-
-T = TypeVar("T")
 
 
 @click.command("estimate")
@@ -29,12 +27,13 @@ T = TypeVar("T")
 def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | None, since: int, output: Path) -> None:
     """Estimate a matrix for each interval that has readings, as the daemon would have.
 
-    INPUT is a readings CSV, a series .npz, or a capture (.pcap or .pcapng).
+    INPUT is a readings CSV, a series .npz, TOTEM or SNDlib XML, the CSV of nfdump or pmacct, a capture, or a folder
+    of those.
     """
     config = load_config(config_path, components=False)
     model_file = model_option or model_path(config)
     write = writer_for(output)
-    with replacing(output, keep=inputs) as draft, progress_bars() as progress:
+    with replacing(output, keep=files_in(inputs)) as draft, progress_bars() as progress:
         history = read_inputs(inputs, config.site, progress, config)
         context, wanted = history.before(since), history.since(since)
         if not wanted:
@@ -47,17 +46,9 @@ def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | No
 
         pipeline = Pipeline(config.site, config.estimator, load_model(model_file) if model_file else None)
         if context:
-            pipeline.remember(_counted(context, "Learning the context", len(context), progress))
-        estimates = _counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress)
+            pipeline.remember(counted(context, "Learning the context", len(context), progress))
+        estimates = counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress)
         if (first := next(estimates, None)) is None:
             raise TmsrdError("none of these readings says anything about the traffic between nodes. Give others.")
         write(draft, chain([first], estimates))
     click.echo(f"Wrote {output}, from {format_time(first.start)} on.", err=True)
-
-
-def _counted(items: Iterable[T], task: str, total: int, progress: Callable[[str, int, int], None]) -> Iterator[T]:
-    progress(task, 0, total)
-    for done, item in enumerate(items, 1):
-        yield item
-        progress(task, done, total)
-    progress(task, total, total)

@@ -8,6 +8,7 @@ from tmsrd.cli.options import PATH, config_option, inputs_argument
 from tmsrd.cli.progress import progress_bars
 from tmsrd.config import load_config
 from tmsrd.files import read_inputs
+from tmsrd.files.inputs import files_in
 from tmsrd.files.output import replacing
 
 
@@ -22,7 +23,7 @@ def command(inputs: tuple[Path, ...], config_path: Path, steps: int | None, outp
     Under `auto`, it trains each estimator that the history can support.
     """
     config = load_config(config_path, components=False)
-    with replacing(output, keep=(*inputs, config_path)) as draft, progress_bars() as progress:
+    with replacing(output, keep=(*files_in(inputs), config_path)) as draft, progress_bars() as progress:
         history = read_inputs(inputs, config.site, progress, config)
 
         from tmsrd.estimation.model_file import save_model  # torch is slow to import, so mistakes come first

@@ -29,6 +29,8 @@ def build_estimators(
     use: str, weights: Mapping[str, Weights], network: Network, runtime: Runtime
 ) -> dict[str, Estimator]:
     """The one named by `use`, or under `auto` all that can run, in order of preference."""
+    if use == "none":
+        raise TmsrdError("estimator.use is none, so this config estimates nothing. Set it to auto.")
     estimators: dict[str, Estimator] = {}
     if use in ("auto", "edtmsr-plus"):
         estimators["edtmsr-plus"] = PlusEstimator(weights["edtmsr-plus"], runtime)
