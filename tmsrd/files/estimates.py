@@ -45,7 +45,7 @@ def write_npz(path: Path, matrices: Matrices) -> None:
 
 
 def _arrays(matrix: Matrix) -> dict[str, NDArray[Any]]:
-    arrays = {
+    arrays: dict[str, NDArray[Any]] = {
         "time": np.asarray(matrix.start, np.int64),
         **{name: np.asarray(getattr(matrix, name), np.float32) for name in ("tm", "low", "high", "row_error")},
         "measured": np.asarray(matrix.measured, bool),

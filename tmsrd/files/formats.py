@@ -13,7 +13,7 @@ from tmsrd.files.matrix import Matrix
 from tmsrd.files.output import new_folder, replacing
 from tmsrd.files.sndlib import file_name, sndlib_lines
 
-Write = Callable[[Iterable[Matrix]], object]
+Write = Callable[[Iterable[Matrix]], None]
 
 
 def _one_sndlib(matrices: Iterable[Matrix]) -> Iterator[bytes]:
@@ -39,10 +39,15 @@ def writing(output: Path | None, name: str, keep: Iterable[Path]) -> Iterator[Wr
         yield lambda matrices: sys.stdout.buffer.writelines(LINES[name](matrices))
     elif name == "sndlib" and output.suffix.lower() != ".xml":
         with new_folder(output) as folder:
-            yield lambda matrices: [_write(folder / file_name(one), sndlib_lines(one)) for one in matrices]
+            yield partial(_write_each, folder)
     else:
         with replacing(output, keep=keep) as draft:
             yield partial(write_npz, draft) if name == "npz" else lambda matrices: _write(draft, LINES[name](matrices))
+
+
+def _write_each(folder: Path, matrices: Iterable[Matrix]) -> None:
+    for matrix in matrices:
+        _write(folder / file_name(matrix), sndlib_lines(matrix))
 
 
 def _write(path: Path, lines: Iterable[bytes]) -> None:

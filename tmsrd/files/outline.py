@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
 from tmsrd.files.inputs import Format, files_in, format_of
-from tmsrd.files.readings_csv import is_sound, rates_of, readings_table, times_of, usual_step_s
+from tmsrd.files.readings_csv import rates_of, readings_table, times_of, usual_step_s
 from tmsrd.files.rules import names_of
 from tmsrd.files.series import Series, read_series
 from tmsrd.files.xml_matrices import MAX_NODES, read_xml_series
@@ -29,31 +29,32 @@ class Outline:
 
 
 def outline(paths: Sequence[Path]) -> Outline:
-    """Of the XML files together, or of another file: whichever names the most nodes."""
-    formats = {path: format_of(path) for path in files_in(paths)}
-    series = [read_series(path) for path in formats if formats[path] == Format.SERIES]
-    series.append(read_xml_series(path for path in formats if formats[path] == Format.XML))
-    found = [_of_series(one) for one in series if len(one.time)]
-    found += [_of_readings(path) for path in formats if formats[path] == Format.READINGS]
-    if not (widest := max(found, key=lambda one: len(one.nodes), default=None)) or not widest.nodes:
-        raise TmsrdError(
-            f"{names_of(paths)}: found no traffic between named nodes. Flow records and captures name none. "
-            "Give matrices or readings, or a CSV of nodes and their prefixes."
-        )
-    return widest
-
-
-def _of_series(series: Series) -> Outline:
+    series = series_in(paths)
     total, count = np.zeros((2, *series.tm.shape[1:]))
     for tm in series.tm:
         total += np.nan_to_num(tm)
         count += ~np.isnan(tm)
-    self_traffic = bool(total.diagonal().any())
-    mean = _mean(total, count)
+    mean = total / np.where(count > 0, count, np.nan)
+    self_traffic = bool(total.diagonal().any() or not count.any())
     return Outline(series.nodes, mean, series.step_s, self_traffic, series.group, series.links, series.link_weight)
 
 
-def _of_readings(path: Path) -> Outline:
+def series_in(paths: Sequence[Path]) -> Series:
+    """Of the XML files together, or of another file: whichever names the most nodes."""
+    formats = {path: format_of(path) for path in files_in(paths)}
+    found = [read_series(path) for path in formats if formats[path] == Format.SERIES]
+    found.append(read_xml_series(path for path in formats if formats[path] == Format.XML))
+    found += [_pairs_in(path) for path in formats if formats[path] == Format.READINGS]
+    if not (widest := max(found, key=lambda series: len(series.nodes))).nodes:
+        raise TmsrdError(
+            f"{names_of(paths)}: found no traffic between named nodes. Flow records and captures name none. "
+            "Give matrices or readings."
+        )
+    return widest
+
+
+def _pairs_in(path: Path) -> Series:
+    """The fine samples of a readings CSV, which may be none."""
     table = readings_table(path)
     (starts, interval), bps, kind = times_of(table), rates_of(table, "bps"), table.texts["kind"]
     names = [ANY, *sorted({*table.texts["src"].values, *table.texts["dst"].values} - {ANY})]
@@ -61,18 +62,22 @@ def _of_readings(path: Path) -> Outline:
         raise TmsrdError(f"{path}: it has {len(names)} names, and the limit is {MAX_NODES} nodes.")
     index = {name: position for position, name in enumerate(names)}
     src, dst = (
-        np.array([index[name] for name in column.values], int)[column.codes]
+        np.array([index[name] for name in column.values], np.int16)[column.codes]
         for column in (table.texts["src"], table.texts["dst"])
     )
-    is_demand = np.array([word.lower() != "link" for word in kind.values], bool)[kind.codes]
-    used = is_demand & is_sound(starts, interval, bps, is_demand & (src > 0) & (dst > 0))
-    cells, size = src[used] * len(names) + dst[used], len(names) ** 2
-    total, count = (np.bincount(cells, weights, size).reshape(len(names), -1) for weights in (bps[used], None))
-    nodes = _nodes(count > 0)
-    nodes = nodes[np.argsort([np.argmax(src == node) for node in nodes], kind="stable")]  # as they first appear
-    mean = _mean(total, count)[np.ix_(nodes, nodes)]
-    self_traffic = bool((mean.diagonal() > 0).any() or np.isnan(mean).all())
-    return Outline(tuple(names[node] for node in nodes), mean, usual_step_s(starts), self_traffic)
+    used = np.array([word.lower() != "link" for word in kind.values], bool)[kind.codes] & ~np.isnan(bps)
+    read = np.zeros((len(names), len(names)), bool)
+    read[src[used], dst[used]] = True
+    nodes = sorted(
+        _nodes(read).tolist(), key=lambda node: np.argmax(np.append(src == node, True))
+    )  # as first sent from
+    place = np.full(len(names), -1, np.int16)
+    place[nodes] = range(len(nodes))
+    used &= (place[src] >= 0) & (place[dst] >= 0)
+    sampled, sample = np.unique(interval[used], return_inverse=True)
+    tm = np.full((len(sampled), len(nodes), len(nodes)), np.nan, np.float32)
+    tm[sample, place[src[used]], place[dst[used]]] = bps[used]
+    return Series(tm, starts[sampled], tuple(names[node] for node in nodes), stated_step_s=usual_step_s(starts)).sound()
 
 
 def _nodes(read: NDArray[np.bool_]) -> NDArray[np.int64]:
@@ -84,7 +89,3 @@ def _nodes(read: NDArray[np.bool_]) -> NDArray[np.int64]:
     joined = paired[component[paired] == np.bincount(component[paired], minlength=1).argmax()]
     with_totals = np.flatnonzero(read[0, 1:] | read[1:, 0])
     return 1 + (joined if len(joined) >= len(with_totals) else with_totals)
-
-
-def _mean(total: NDArray[Any], count: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(total / np.where(count > 0, count, np.nan))

@@ -50,7 +50,7 @@ def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
         _check_no_self_traffic(table, src, dst, ~is_link & (bps > 0), site.network)
 
     is_pair = ~is_link & (src < len(site.network.nodes)) & (dst < len(site.network.nodes))
-    known = np.flatnonzero(is_sound(starts, interval, bps, is_pair))
+    known = np.flatnonzero(_is_sound(starts, interval, bps, is_pair))
     order = known[np.argsort(interval[known], kind="stable")]
     edges = np.searchsorted(interval[order], np.arange(len(starts) + 1, dtype=interval.dtype))
 
@@ -91,7 +91,7 @@ def _step_s(table: Table, starts: NDArray[np.int64], interval: NDArray[np.int32]
     return step_s
 
 
-def is_sound(
+def _is_sound(
     starts: NDArray[np.int64], interval: NDArray[np.int32], bps: NDArray[np.float64], is_pair: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """Which rates are known, and of no empty or corrupt matrix. Where there are sums, those judge the pairs later."""

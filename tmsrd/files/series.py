@@ -103,12 +103,9 @@ def samples_of(series: Series, name: str, site: Site) -> tuple[History, int]:
     cells = (order[:, None] * len(order) + order).ravel()
 
     def at(start: int) -> Readings:
-        rows, bps = (
-            blank.view(np.uint8).copy().view(blank.dtype),
-            series.tm[series.time.searchsorted(start)].take(cells),
-        )
-        rows["bps"] = bps
-        return Readings(start, rows[~unknown] if (unknown := np.isnan(bps)).any() else rows)
+        rows = blank.view(np.uint8).copy().view(blank.dtype)  # numpy would copy the records field by field
+        rows["bps"] = bps = series.tm[series.time.searchsorted(start)].take(cells)
+        return Readings(start, rows[~np.isnan(bps)] if np.isnan(bps).any() else rows)
 
     return History(series.time, at), step_s
 

@@ -103,7 +103,7 @@ def _news(store: Store, history: Iterable[Readings], added: Added) -> Iterator[R
             _, own, theirs = np.intersect1d(keys_of(rows), keys_of(old), assume_unique=True, return_indices=True)
             same = (rows["bps"][own] == old["bps"][theirs]) & (rows["error"][own] == old["error"][theirs])
             rows = np.delete(rows, own[same])
-            added.replaced += np.count_nonzero(~same)
+            added.replaced += int(np.count_nonzero(~same))
         if len(rows):
             added.intervals += 1
             added.readings += len(rows)

@@ -105,7 +105,9 @@ class Matrices:
             padded = np.pad(array, (0, 1), constant_values=False if array.dtype == bool else np.nan)
             return padded[np.ix_(*[places] * array.ndim)]
 
-        arrays = {name: moved(value) for name, value in vars(matrix).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: moved(value) for name, value in vars(matrix).items() if isinstance(value, np.ndarray)
+        }
         return replace(matrix, nodes=self._network.nodes, **arrays)
 
     def _places_in(self, nodes: tuple[str, ...]) -> NDArray[np.int64]:
