@@ -1,55 +1,163 @@
-"""How fast readings are read and estimates are written. Run: python benchmarks/files.py"""
+"""Reading each kind of input, and import and export as commands."""
 
-import resource
+import subprocess
+import sys
 import time
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tmsrd.components import Site
-from tmsrd.estimate import Estimate
+from benchmarks.rows import Row
+from tmsrd.config import load_config
+from tmsrd.estimate import Estimate, Summary
 from tmsrd.files import read_inputs
-from tmsrd.files.estimates import WRITERS
 from tmsrd.files.times import format_time
-from tmsrd.network import Network
+from tmsrd.store import Store
 
-NODES = tuple(f"n{index}" for index in range(25))
-SITE = Site("benchmark", 300, Network(NODES, NODES))
-STARTS = range(1773489600, 1773489600 + 8000 * 300, 300)
-ROWS = len(STARTS) * len(NODES) ** 2
-TM = np.random.default_rng(0).lognormal(15, 2, (len(NODES),) * 2).astype(np.float32)
-
-
-def report(what: str, began: float) -> None:
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(f"{what:<20}{ROWS / (time.perf_counter() - began) / 1e6:6.1f} million rows/s, peak so far {peak_mb} MB")
-
-
-def write(folder: Path) -> None:
-    row = np.ones(len(NODES), np.float32)
-    values = {"nodes": NODES, "tm": TM, "low": TM / 2, "high": TM * 2, "measured": TM < 0}
-    values |= {"row_error": row, "row_sample_age_s": row}
-    estimate = Estimate(**{field.name: values.get(field.name) for field in fields(Estimate)})
-    for suffix, writer in WRITERS.items():
-        began = time.perf_counter()
-        writer(folder / f"estimates{suffix}", (replace(estimate, start=start) for start in STARTS))
-        report(f"write {suffix}", began)
+START, STEP_S, DAY = 1767225600, 300, 288
+RANDOM = np.random.default_rng(0)
+READ = """
+import sys, pathlib, tmsrd.config, tmsrd.files
+config = tmsrd.config.load_config(pathlib.Path(sys.argv[1]))
+sum(map(len, tmsrd.files.read_inputs([pathlib.Path(sys.argv[2])], config.site)))
+"""
+# Linux counts the memory of whoever starts a program in its peak, so a small process in between does that.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
-def read(path: Path, quote: str) -> None:
-    rows = "".join(f"@,{quote}{NODES[i]}{quote},{NODES[j]},demand,{bps:.9g}\n" for (i, j), bps in np.ndenumerate(TM))
-    with path.open("w") as file:
-        file.write("time,src,dst,kind,bps\n")
-        file.writelines(rows.replace("@", format_time(start)) for start in STARTS)
+def rows() -> Iterator[Row]:
+    for part in (readings_csv, flow_csv, small_network, quarter_imported, quarter_estimated):
+        with TemporaryDirectory() as folder:
+            yield from part(Path(folder))
+
+
+def configure(folder: Path, size: int) -> tuple[Path, list[str]]:
+    nodes = [f"n{index}" for index in range(size)]
+    lines = "".join(f"    n{n}: {{group: g{n // 4}, prefixes: [10.0.{n}.0/24]}}\n" for n in range(size))
+    (folder / "c.yaml").write_text(f"interval: 5m\nstate_dir: state\nnetwork:\n  nodes:\n{lines}")
+    return folder / "c.yaml", nodes
+
+
+def matrices(count: int, size: int) -> np.ndarray:
+    tm = RANDOM.random((count, size, size), np.float32)
+    tm *= RANDOM.lognormal(15, 2, (size, size)).astype(np.float32)
+    return tm
+
+
+def python(*arguments: object) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
     began = time.perf_counter()
-    assert sum(map(len, read_inputs([path], SITE))) == ROWS
-    report("read .csv" + (", quoted" if quote else ""), began)
+    peak_kb = subprocess.check_output([sys.executable, "-S", "-c", METER, sys.executable, *map(str, arguments)])
+    return time.perf_counter() - began, int(peak_kb) * 1024 / 1e6
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory() as name:
-        write(Path(name))
-        read(Path(name, "readings.csv"), "")
-        read(Path(name, "readings.csv"), '"')
+def tmsrd(config: Path, *arguments: object) -> tuple[float, float]:
+    return python("-m", "tmsrd", *arguments, "-c", config)
+
+
+def reading_s(config_path: Path, path: Path) -> float:
+    config = load_config(config_path, components=False)
+    began = time.perf_counter()
+    sum(map(len, read_inputs([path], config.site, config=config)))
+    return time.perf_counter() - began
+
+
+def readings_csv(folder: Path) -> Iterator[Row]:
+    config, nodes = configure(folder, 25)
+    path, tm = folder / "r.csv", matrices(1, 25)[0]
+
+    def write(intervals: int, quote: str = "", note: str = "") -> float:
+        cells = [("@", nodes[src], nodes[dst], "demand", f"{bps:.9g}", note) for (src, dst), bps in np.ndenumerate(tm)]
+        lines = "".join(quote + f"{quote},{quote}".join(row) + quote + "\n" for row in cells)
+        with path.open("w") as file:
+            file.write("time,src,dst,kind,bps,note\n")
+            file.writelines(lines.replace("@", format_time(START + STEP_S * t)) for t in range(intervals))
+        return intervals * tm.size / 1e6
+
+    for name, intervals, quote in (("0.2", 320, ""), ("4", 6400, ""), ("4", 6400, '"')):
+        speed, kind = write(intervals, quote) / reading_s(config, path), ", all quoted" if quote else ""
+        target = 1 if intervals > 320 else None
+        yield Row(f"Read a readings CSV of {name} million rows{kind}", speed, "million rows/s", at_least=target)
+    large_mb, small = python("-c", READ, config, path)[1], write(1600, '"')
+    small_mb = python("-c", READ, config, path)[1]
+    yield Row("Reading CSV: memory for each further row", (large_mb - small_mb) / (4 - small), "bytes")
+    write(1600, '"', "x" * 250)
+    yield Row(
+        "Reading CSV: memory with rows 5x as long", python("-c", READ, config, path)[1] / small_mb, "x", at_most=1.2
+    )
+
+
+def flow_csv(folder: Path) -> Iterator[Row]:
+    config, count = configure(folder, 100)[0], 300_000
+    clock = [format_time(START + second)[:-1].replace("T", " ") for second in range(3600)]
+    columns = [np.sort(RANDOM.integers(3600, size=count)), *RANDOM.integers(1, 100, (6, count))]
+    rest = "0,0,1,2,0,192.0.2.1" + ",0-0-0" * 36
+    with (folder / "f.csv").open("w") as file:
+        file.write("ts,td,sa,da,ipkt,ibyt,opkt,obyt,in,out,dir,ra," + ",".join(f"c{n}" for n in range(36)) + "\n")
+        file.writelines(
+            f"{clock[t]},{td / 2},10.0.{a}.{b},10.0.{c}.{d},{packets},{packets * 900},{rest}\n"
+            for t, td, a, b, c, d, packets in np.stack(columns, 1).tolist()
+        )
+    yield Row(
+        "Read nfdump CSV of 48 columns into readings",
+        count / 1e6 / reading_s(config, folder / "f.csv"),
+        "million rows/s",
+    )
+
+
+def small_network(folder: Path) -> Iterator[Row]:
+    config, nodes = configure(folder, 23)
+    np.savez(folder / "h.npz", tm=matrices(3 * DAY, 23), time=START + STEP_S * np.arange(3 * DAY), nodes=nodes)
+    yield Row("tmsrd import, 3 days at 23 nodes", tmsrd(config, "import", folder / "h.npz")[0], "s")
+    for name in ("long", "square", "npz", "sndlib"):
+        took_s, _ = tmsrd(config, "export", "--format", name, "-o", folder / name)
+        yield Row(f"tmsrd export --format {name}, 3 days at 23 nodes", took_s, "s")
+    yield Row("Read SNDlib XML at 23 nodes", 3 * DAY / reading_s(config, folder / "sndlib"), "files/s")
+
+
+def statistics(config: Path, source: str) -> Iterator[Row]:
+    took_s, peak_mb = tmsrd(config, "export", "p95", "-o", config.with_name("p95.csv"))
+    yield Row(f"tmsrd export p95, 90 days at 100 nodes, {source}", took_s, "s", at_most=10)
+    yield Row(f"tmsrd export p95, 90 days at 100 nodes, {source}: memory", peak_mb, "MB", at_most=1000)
+
+
+def quarter_imported(folder: Path) -> Iterator[Row]:
+    config, nodes = configure(folder, 100)
+    np.savez(folder / "h.npz", tm=matrices(90 * DAY, 100), time=START + STEP_S * np.arange(90 * DAY), nodes=nodes)
+    yield Row("tmsrd import, 90 days at 100 nodes", tmsrd(config, "import", folder / "h.npz")[0], "s")
+    yield from statistics(config, "imported")
+    took_s, _ = tmsrd(config, "export", "busy-hour", "-o", folder / "busy.csv")
+    yield Row("tmsrd export busy-hour, 90 days at 100 nodes", took_s, "s")
+    took_s, _ = tmsrd(config, "export", "--until", START + 86400, "-o", folder / "day.csv")
+    yield Row("tmsrd export of a day at 100 nodes as long CSV", DAY * 100**2 / 1e6 / took_s, "million rows/s")
+
+
+def quarter_estimated(folder: Path) -> Iterator[Row]:
+    config, _ = configure(folder, 100)
+    site, pool, row = load_config(config).site, matrices(DAY + 90, 100), np.zeros(100)
+    summary = Summary(0, "shares", None, None, None, None, 0, False, None, 0, None, False)
+    estimate = Estimate(
+        0,
+        STEP_S,
+        site.network.nodes,
+        site.network.groups,
+        summary,
+        np.zeros((25, 25)),
+        *pool[:3],
+        pool[0] < 0,
+        row,
+        row,
+    )
+    with Store(folder / "state", site) as store:
+        with store.database.transaction() as db:
+            db.execute("PRAGMA synchronous = OFF")  # filling the store is not what is timed
+        for t in range(90 * DAY):
+            store.add_estimate(replace(estimate, start=START + STEP_S * t, tm=pool[t % len(pool)]))
+    yield from statistics(config, "estimated")
