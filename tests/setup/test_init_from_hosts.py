@@ -10,7 +10,7 @@ from snmp_rig import free_port
 
 from tmsrd.network import Link
 from tmsrd.simulator.snmp_agent import serving
-from tmsrd.simulator.snmp_routers import LLDP
+from tmsrd.simulator.snmp_routers import LLDP, neighbour
 
 
 def port(name, far=None, far_port="?", **more):
@@ -58,6 +58,11 @@ CASES = {
         ],
         {"a": ["e1"], "a>b": ["up"]} | B_PORTS,
         "left out as management ports: fxp0, MgmtEth0/RP0/CPU0/0, e9",
+    ),
+    "a cable to a management port is no link": (
+        [("a", port("e1", "b", "fxp0")), ("b", "e1", port("fxp0", "a", "e1"))],
+        {"a": ["e1"], "b": ["e1"]},
+        "links: []",
     ),
     "a port that is down may get a customer": (
         [("a", "e1", port("e2", up=False), port("up", "b")), B],
@@ -132,6 +137,12 @@ def test_is_is_metrics_and_junos_numbering_of_lldp_ports():
         (*isis, 4, 1, 1, 3, 9, 2): Integer(2000),
     }
     assert init_from(agents)[0].links == (Link("a", "b", 2000), Link("b", "a", 3))
+
+
+def test_a_neighbour_on_a_port_that_cannot_be_told_turns_the_totals_off():
+    agents = [router("a", "e1", "e2"), router("b", "e1", "e2"), router("c", "e1")]
+    agents[0].objects |= neighbour(501, "no such port", "b", "nor this")
+    assert init_from(agents)[1] == {"c": ["e1"]}
 
 
 def test_loads_are_not_counted_along_unknown_paths():

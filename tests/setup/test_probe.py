@@ -13,6 +13,7 @@ from setup_rig import COMMUNITY, router, tmsrd
 from snmp_rig import free_port
 
 from tmsrd.collectors.flow import probe as flow_probe
+from tmsrd.federation.keys import new_key, public_word
 from tmsrd.network import Network
 from tmsrd.readings import Readings
 from tmsrd.setup.coverage import coverage_of
@@ -61,6 +62,16 @@ def test_what_devices_and_a_broker_will_give(program, tmp_path):
     assert {"totals sent 1 of 3; missing: b, c", "link loads 2 of 4; missing: b -> c, c -> b"} < set(lines)
     assert line(lines, "1. Mend")
     assert line(lines, "3. Count the edge ports of b, c")
+
+
+def test_the_federations_broker_is_tried(program, tmp_path):
+    pytest.importorskip("flwr")
+    keys = {name: new_key() for name in ("one", "two")}
+    section = {"name": "club", "key": keys["one"], "peers": {name: public_word(key) for name, key in keys.items()}}
+    with Mosquitto(program, tmp_path) as broker:
+        lines = probe(0, federation=section | {"broker": {"url": broker.url}})
+    assert line(lines, "ok federation: broker 127.0.0.1", "connected")
+    assert line(lines, "federation club, as one among 2 peers")
 
 
 def test_a_broker_that_is_away_fails():

@@ -1,7 +1,7 @@
 """Works out which ports of the surveyed routers lead to each other."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tmsrd.names import folded
@@ -18,14 +18,23 @@ class Cable:
     guessed: bool = False
 
 
-def cables_of(surveys: Mapping[str, Survey]) -> dict[str, list[Cable]]:
+@dataclass(frozen=True)
+class Cabling:
+    cables: Sequence[Cable]
+    lost: Sequence[str]  # its neighbours to which no port is known to lead
+
+
+def cabling_of(surveys: Mapping[str, Survey]) -> dict[str, Cabling]:
     """By router. LLDP is believed from one end, and descriptions only where both ends agree."""
     routers = Routers(surveys)
+    adjacent = {name: set[str]() for name in surveys}
     cables = {name: list(_cables(name, survey, routers)) for name, survey in surveys.items()}
     for near, survey in surveys.items():
         heard = [one for cable in cables[near] for one in cable.port.neighbours]
         for neighbour in (*heard, *survey.unplaced):
             if far := routers.find(neighbour):
+                adjacent[near].add(far)
+                adjacent[far].add(near)
                 cables[far] = [_as_seen_by(near, neighbour, cable) for cable in cables[far]]
     claims = {(near, far) for near, own in cables.items() for cable in own for far in (*cable.far, *cable.mentions)}
 
@@ -33,13 +42,18 @@ def cables_of(surveys: Mapping[str, Survey]) -> dict[str, list[Cable]]:
         agreed = not cable.far and len(cable.mentions) == 1 and (cable.mentions[0], near) in claims
         return replace(cable, far=cable.mentions, guessed=True) if agreed else cable
 
-    return {near: [believed(near, cable) for cable in own] for near, own in cables.items()}
+    def cabling(near: str) -> Cabling:
+        own = [believed(near, cable) for cable in cables[near]]
+        return Cabling(own, sorted(adjacent[near].difference(*(cable.far for cable in own))))
+
+    return {near: cabling(near) for near in surveys}
 
 
 class Routers:
     """Finds the surveyed routers by what others call them."""
 
     def __init__(self, surveys: Mapping[str, Survey]) -> None:
+        self._surveys = surveys
         self._by_chassis = {survey.chassis: name for name, survey in surveys.items() if survey.chassis}
         self._by_label: dict[str, set[str]] = {}
         self._full_names = {name: folded(survey.name) for name, survey in surveys.items()}
@@ -48,6 +62,12 @@ class Routers:
                 self._by_label.setdefault(label, set()).add(name)
 
     def find(self, neighbour: Neighbour) -> str | None:
+        """A cable to a router's management port is no link."""
+        name = self._identify(neighbour)
+        ports = self._surveys[name].ports if name else ()
+        return None if any(port.name == neighbour.port and port.role is Role.MANAGEMENT for port in ports) else name
+
+    def _identify(self, neighbour: Neighbour) -> str | None:
         if neighbour.chassis in self._by_chassis:
             return self._by_chassis[neighbour.chassis]
         label = (given := folded(neighbour.name)).partition(".")[0]

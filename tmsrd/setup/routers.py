@@ -12,7 +12,7 @@ from tmsrd.config.fields import checked_name
 from tmsrd.errors import TmsrdError
 from tmsrd.names import first_few, folded
 from tmsrd.routing import distances
-from tmsrd.setup.cabling import Cable, cables_of
+from tmsrd.setup.cabling import Cable, cabling_of
 from tmsrd.setup.draft import GUESS, Device, Draft, Entry, Node
 from tmsrd.setup.lists import SNMP_PORT, Host
 from tmsrd.setup.survey import Role, Survey
@@ -37,9 +37,10 @@ def survey_hosts(hosts: Sequence[Host], login: Mapping[str, Any]) -> dict[Host, 
 def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Host, str], equal_metrics: bool) -> None:
     """`given` has the names that the user chose."""
     names = _names(surveys, given)
-    cables = cables_of({names[host]: survey for host, survey in surveys.items()})
+    cabling = cabling_of({names[host]: survey for host, survey in surveys.items()})
+    cables = {name: own.cables for name, own in cabling.items()}
     for name, own in cables.items():
-        # A router of which only spare ports are left is as likely a core router as not, so it takes a live one.
+        # Core routers have spare ports too, so only one that is up makes a node.
         if any(not cable.far and cable.port.up for cable in own) or not any(cable.far for cable in own):
             draft.nodes[name] = Node()
         else:
@@ -47,13 +48,11 @@ def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Hos
     draft.comments["transit"] = f"{GUESS} these have no edge port that is up"
     paths_known = _add_links(draft, cables, equal_metrics)
     same_names = Counter(folded(survey.name) for survey in surveys.values())
-    linked = [link for pair in draft.both_ways() for link in pair]
     for host, survey in surveys.items():
         name = names[host]
         own = cables[name]
         comments = list(_comments(name, survey, own, draft))
-        reached = {far for cable in own for far in cable.far}
-        if lost := [link.dst for link in linked if link.src == name and link.dst not in reached]:
+        if lost := cabling[name].lost:
             comments.append(
                 f"{GUESS} its port to {first_few(lost)} is unknown, so its edge ports are off. "
                 "Make that port a `link`, and turn them on"
