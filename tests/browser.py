@@ -80,7 +80,7 @@ class Tab:
     def check_harmless(self):
         assert self.page.evaluate("() => window.pwned") is None
         assert self.page.locator("main img, main script, svg a").count() == 0
-        assert self.complaints == []
+        assert not self.complaints, self.complaints
 
 
 @contextmanager

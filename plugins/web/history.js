@@ -16,25 +16,55 @@ function runsOf({ start, interval_s: lengths }, kept) {
 function drawHistory(target, pair) {
   const { start, interval_s: lengths, bps, low, high, measured, validated } = pair;
   const time = (at, share) => new Date(1000 * (start[at] + share * lengths[at])).toISOString().slice(0, -1);
-  const steps = (run, values) => run.flatMap((at) => [[time(at, 0), values[at]], [time(at, 1), values[at]]]);
+  const steps = (run, values) =>
+    run.flatMap((at) => [
+      [time(at, 0), values[at]],
+      [time(at, 1), values[at]],
+    ]);
   const trace = (name, paths, style) => {
     const corners = paths.flatMap((path) => [...path, [null, null]]);
-    return { name, x: corners.map(([x]) => x), y: corners.map(([, y]) => y), mode: "lines", hoverinfo: "skip", ...style };
+    return {
+      name,
+      x: corners.map(([x]) => x),
+      y: corners.map(([, y]) => y),
+      mode: "lines",
+      hoverinfo: "skip",
+      ...style,
+    };
   };
-  const line = (name, kept, style) => trace(name, runsOf(pair, kept).map((run) => steps(run, bps)), { line: style });
-  const middles = (name, points, style) => trace(name, [points.map((at) => [time(at, 0.5), bps[at]])], { mode: "markers", ...style });
+  const line = (name, kept, style) =>
+    trace(
+      name,
+      runsOf(pair, kept).map((run) => steps(run, bps)),
+      { line: style },
+    );
+  const middles = (name, points, style) =>
+    trace(name, [points.map((at) => [time(at, 0.5), bps[at]])], { mode: "markers", ...style });
   const bands = runsOf(pair, () => true).map((run) => [...steps(run, high), ...steps(run, low).reverse()]);
   const all = [...start.keys()];
-  const text = all.map((at) => [utc(start[at]), `<b>${rate(bps[at])}</b>`, ...trustLines(low[at], high[at], measured[at], validated[at])].join("<br>"));
+  const text = all.map((at) =>
+    [utc(start[at]), `<b>${rate(bps[at])}</b>`, ...trustLines(low[at], high[at], measured[at], validated[at])].join(
+      "<br>",
+    ),
+  );
   const traces = [
     trace("band", bands, { fill: "toself", fillcolor: colour("band"), line: { width: 0 } }),
     line("estimate", (at) => validated[at], { color: colour("accent"), width: 1.6 }),
     line("not validated", (at) => !validated[at], { color: colour("mark"), width: 1.8, dash: "dot" }),
-    middles("samples", all.filter((at) => measured[at]), { marker: { color: colour("text"), size: 6 } }),
+    middles(
+      "samples",
+      all.filter((at) => measured[at]),
+      { marker: { color: colour("text"), size: 6 } },
+    ),
     middles("tooltips", all, { marker: { opacity: 0 }, hoverinfo: "text", text }),
   ];
   const range = all.length ? [time(0, 0), time(all.length - 1, 1)] : undefined;
-  return draw(target, traces, { xaxis: { type: "date", range, showgrid: false }, yaxis: RATE_AXIS, hovermode: "closest", hoverdistance: -1 });
+  return draw(target, traces, {
+    xaxis: { type: "date", range, showgrid: false },
+    yaxis: RATE_AXIS,
+    hovermode: "closest",
+    hoverdistance: -1,
+  });
 }
 
 function trustLines(low, high, measured, validated) {

@@ -52,7 +52,8 @@ function showStatus(status) {
     const age = estimate.age_s > 0 ? `ended ${duration(estimate.age_s)} ago` : "is dated in the future";
     showState("Stale", "bad", `This is not current: the last estimate ${age}. See Health below.`, "stale");
   } else if (failure) showState("Failing", "bad", `The daemon is failing at ${failure}`);
-  else if (!estimate) showState("Waiting", "warn", "There is no estimate yet. The first follows the first whole interval.");
+  else if (!estimate)
+    showState("Waiting", "warn", "There is no estimate yet. The first follows the first whole interval.");
   else if (health.state === "ok") showState("Live", "good");
   else showState(health.state === "starting" ? "Starting" : "Live, with problems", "warn");
   fill("name", status.name);
@@ -66,26 +67,35 @@ function showStatus(status) {
 function showControls(nodes, interval) {
   const options = () => nodes.names.map((name) => new Option(name, name));
   for (const id of ["src", "dst"]) part(id).replaceChildren(...options());
-  part("span").replaceChildren(...SPANS.map((count, at) => new Option(`Last ${duration(count * interval)}`, count, false, at === 1)));
+  part("span").replaceChildren(
+    ...SPANS.map((count, at) => new Option(`Last ${duration(count * interval)}`, count, false, at === 1)),
+  );
   const asked = new URLSearchParams(location.hash.slice(1));
   const pair = [asked.get("src"), asked.get("dst")];
-  Object.assign(view, { nodes, window: {}, drawn: null, pair: pair.every((name) => nodes.names.includes(name)) ? pair : null });
+  Object.assign(view, {
+    nodes,
+    window: {},
+    drawn: null,
+    pair: pair.every((name) => nodes.names.includes(name)) ? pair : null,
+  });
 }
 
-async function showCoarse() {
-  const chart = await get("coarse");
+async function showCoarse(chart) {
   const members = ({ names, step }, cell) => {
     const covered = names.slice(cell * step, (cell + 1) * step);
     return [view.nodes.groups.indexOf(covered[0]), view.nodes.groups.lastIndexOf(covered.at(-1)) + 1];
   };
+  fill(
+    "coarse-note",
+    `Rows send and columns receive, in bit/s on a log scale. ${blockNote(chart)}Click a cell to see its nodes.`,
+  );
   await drawHeatMap(part("coarse"), chart, {
     describe: (row, column) => cellLines(chart, row, column),
     onClick: (row, column) => zoom(members(chart.src, row), members(chart.dst, column)),
   });
 }
 
-async function showMatrix() {
-  const chart = await get("matrix", view.window);
+async function showMatrix(chart) {
   const { src, dst, low, high, measured, validated } = chart;
   const blocks = src.step * dst.step > 1;
   const around = ({ offset, step }, cell) => {
@@ -98,8 +108,10 @@ async function showMatrix() {
     return [measured[i][j] && "Has measured pairs", !validated[i] && "Has rows that are not validated"].filter(Boolean);
   };
   part("whole").hidden = !Object.keys(view.window).length;
-  const cells = blocks ? `Each cell is the largest of ${src.step} × ${dst.step} pairs. Click one to zoom in.` : "Click a pair to see its history.";
-  fill("matrix-note", `Ordered by group. ${cells}`);
+  fill(
+    "matrix-note",
+    `Ordered by group. ${blockNote(chart)}Click ${blocks ? "one to zoom in" : "a pair to see its history"}.`,
+  );
   await drawHeatMap(part("matrix"), chart, {
     chosen: blocks ? null : view.pair,
     describe: (i, j) => [...cellLines(chart, i, j), ...trust(i, j)],
@@ -107,10 +119,18 @@ async function showMatrix() {
   });
 }
 
-async function showPair() {
+async function showPair(pair) {
+  [part("src").value, part("dst").value] = [pair.src, pair.dst];
+  await drawHistory(part("history"), pair);
+}
+
+// All replies are in before any is drawn, or on a slow machine the drawing would make the others time out.
+async function refresh(...charts) {
   const [src, dst] = view.pair;
-  [part("src").value, part("dst").value] = view.pair;
-  await drawHistory(part("history"), await get("pair", { src, dst, intervals: part("span").value }));
+  const queries = { matrix: view.window, pair: { src, dst, intervals: part("span").value } };
+  const replies = await Promise.all(charts.map((name) => get(name, queries[name])));
+  const shows = { coarse: showCoarse, matrix: showMatrix, pair: showPair };
+  await Promise.all(charts.map((name, at) => shows[name](replies[at])));
 }
 
 async function showEstimate(estimate) {
@@ -119,20 +139,20 @@ async function showEstimate(estimate) {
   view.pair ??= largest ? [largest.src, largest.dst] : [first, first];
   showTiles(estimate);
   showRanking(top, estimate.total_bps, choose);
-  await Promise.all([showCoarse(), showMatrix(), showPair()]);
+  await refresh("coarse", "matrix", "pair");
   view.drawn = document.body.dataset.start = estimate.start;
 }
 
 function zoom([src_from, src_to], [dst_from, dst_to]) {
   view.window = { src_from, src_to, dst_from, dst_to };
-  next(showMatrix);
+  next(() => refresh("matrix"));
   part("matrix").scrollIntoView({ block: "nearest" });
 }
 
 function choose(src, dst) {
   view.pair = [src, dst];
   history.replaceState(null, "", `#${new URLSearchParams({ src, dst })}`);
-  next(() => Promise.all([showPair(), showMatrix()]));
+  next(() => refresh("pair", "matrix"));
   part("pair").scrollIntoView({ block: "nearest" });
 }
 
@@ -155,10 +175,10 @@ function redraw() {
 }
 
 part("src").onchange = part("dst").onchange = () => choose(part("src").value, part("dst").value);
-part("span").onchange = () => next(showPair);
+part("span").onchange = () => next(() => refresh("pair"));
 part("whole").onclick = () => {
   view.window = {};
-  next(showMatrix);
+  next(() => refresh("matrix"));
 };
 DARK.onchange = document.onvisibilitychange = redraw;
 window.onresize = () => (view.drawn = null); // the next poll chooses labels that fit

@@ -3,14 +3,22 @@
 
 const MAX_SOURCES = 12; // of one kind that are named, those that are down first
 const MAX_PROBLEMS = 50;
-const WANTED = { never: "take one to validate the matrix", stale: "time for a new one", error_jump: "the error jumped: take another" };
+const WANTED = {
+  never: "take one to validate the matrix",
+  stale: "time for a new one",
+  error_jump: "the error jumped: take another",
+};
 
 const part = (id) => document.getElementById(id);
 const note = (text) => element("span", { className: "note" }, text);
 const tag = (text, tone = "") => element("span", { className: `tag ${tone}` }, text);
 
 function duration(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
   return `${Math.round(Math.max(seconds, 0) / size)}\u00a0${unit}`;
 }
 
@@ -22,7 +30,8 @@ function fill(id, ...children) {
 // `columns` gives the class of each, by its title.
 function table(columns, rows) {
   const classes = Object.values(columns);
-  const row = (kind, cells) => element("tr", {}, ...cells.map((cell, at) => element(kind, { className: classes[at] }, cell)));
+  const row = (kind, cells) =>
+    element("tr", {}, ...cells.map((cell, at) => element(kind, { className: classes[at] }, cell)));
   return element("table", {}, row("th", Object.keys(columns)), ...rows.map((cells) => row("td", cells)));
 }
 
@@ -32,13 +41,24 @@ function showTiles(estimate) {
   const bands = `bands ${estimate.bands_calibrated ? "are" : "not"} calibrated`;
   const sums = estimate.links_ignored ? "link loads don't fit: left out" : "of the usual sums";
   const tile = (title, value, detail, warns) =>
-    element("div", { className: `card ${warns ? "warn" : ""}` }, note(title), element("strong", {}, value), note(detail));
+    element(
+      "div",
+      { className: `card ${warns ? "warn" : ""}` },
+      note(title),
+      element("strong", {}, value),
+      note(detail),
+    );
   fill(
     "tiles",
     tile("Total traffic", rate(estimate.total_bps), `by ${estimate.estimator}`),
     tile("Recent error", percent(error, 1), bands, error === null),
     tile("Validated", percent(validated), "of traffic, by fine samples", validated < 1),
-    tile("Last fine sample", age === null ? "none" : age ? `${duration(age)} before` : "this interval", WANTED[wanted] ?? "of any pair", wanted),
+    tile(
+      "Last fine sample",
+      age === null ? "none" : age ? `${duration(age)} before` : "this interval",
+      WANTED[wanted] ?? "of any pair",
+      wanted,
+    ),
     tile("Readings", percent(readings), sums, estimate.links_ignored || (readings !== null && readings < 1)),
   );
 }
@@ -46,7 +66,12 @@ function showTiles(estimate) {
 function showRanking({ start, pairs, changes, previous_start: previous }, total, choose) {
   const name = ({ src, dst, measured, validated }) => {
     const button = element("button", { onclick: () => choose(src, dst) }, `${src} → ${dst}`);
-    return element("span", {}, button, measured ? tag("measured", "good") : validated ? "" : tag("not validated", "warn"));
+    return element(
+      "span",
+      {},
+      button,
+      measured ? tag("measured", "good") : validated ? "" : tag("not validated", "warn"),
+    );
   };
   const top = pairs.map((pair) => [
     name(pair),
@@ -54,7 +79,10 @@ function showRanking({ start, pairs, changes, previous_start: previous }, total,
     note(pair.low === pair.high ? "exact" : `${scaled(pair.low)} – ${scaled(pair.high)}`),
     percent(pair.bps / total, 1),
   ]);
-  fill("top", top.length ? table({ Pair: "", Rate: "", "90% band": "wide", Share: "" }, top) : note("There is no traffic."));
+  fill(
+    "top",
+    top.length ? table({ Pair: "", Rate: "", "90% band": "wide", Share: "" }, top) : note("There is no traffic."),
+  );
   const moved = changes.map((pair) => {
     const change = `${pair.bps > pair.previous_bps ? "▲" : "▼"}\u00a0${rate(Math.abs(pair.bps - pair.previous_bps))}`;
     return [name(pair), rate(pair.bps), pair.clear ? element("b", {}, change) : note(change)];
@@ -87,7 +115,9 @@ function showHealth({ health, sources, peers, now }) {
 
   const lines = Object.entries(sources).map(([kind, states]) => {
     const all = Object.entries(states).sort(([, a], [, b]) => a - b);
-    const tags = all.slice(0, MAX_SOURCES).map(([name, up]) => (up ? tag(name, "good") : tag(`${name} is down`, "bad")));
+    const tags = all
+      .slice(0, MAX_SOURCES)
+      .map(([name, up]) => (up ? tag(name, "good") : tag(`${name} is down`, "bad")));
     return [`${kind[0].toUpperCase()}${kind.slice(1)}s`, ...tags, more(all.length, MAX_SOURCES)];
   });
   if (peers) {

@@ -47,13 +47,6 @@ def test_the_page_follows_the_daemon_from_start_to_stop(program, tmp_path, daemo
     last = int(time.time()) // HOUR * HOUR - HOUR
     with serving(SITE, tmp_path) as web, chromium(program("chromium")) as tab:
         page, state = tab.page, tab.page.locator("#state")
-        page.clock.install()  # to skip the waits between polls
-
-        def poll_until(start):
-            while page.locator("body").get_attribute("data-start") != str(start) and not tab.complaints:
-                page.clock.fast_forward(3000)
-                page.wait_for_function("() => queue.then(() => true)")
-
         page.goto(web.url)
         expect(state).to_have_text("Waiting")
         expect(page.locator("#name")).to_have_text(SITE.name)
@@ -63,12 +56,12 @@ def test_the_page_follows_the_daemon_from_start_to_stop(program, tmp_path, daemo
 
         for start in (last - 9 * HOUR, last - 8 * HOUR):
             web.store.add_estimate(estimate_at(start))
-        poll_until(start)
+        page.wait_for_selector(f"body[data-start='{start}']")
         expect(state).to_have_text("Stale")
         expect(page.locator("#alarm")).to_contain_text("This is not current")
 
         web.store.add_estimate(estimate_at(last, sampled=True))
-        poll_until(last)
+        page.wait_for_selector(f"body[data-start='{last}']")
         expect(state).to_have_text("Live, with problems")
         expect(page.locator("#alarm")).to_be_hidden()
         check_matrices(tab)
@@ -115,7 +108,8 @@ def check_history(tab):
 def test_a_large_network_zooms_from_blocks_to_a_pair(program, tmp_path):
     site = site_of([f"n{node}" for node in range(300)], [f"g{node // 10}" for node in range(300)], interval_s=HOUR)
     with serving(site, tmp_path) as web, chromium(program("chromium")) as tab:
-        web.store.add_estimate(estimate_of(site, int(time.time()) // HOUR * HOUR - HOUR))
+        estimate = estimate_of(site, int(time.time()) // HOUR * HOUR - HOUR)
+        web.store.add_estimate(replace(estimate, measured=np.eye(300, dtype=bool)))
         page, first_row = tab.page, tab.page.locator("#matrix .yaxislayer-above .ytick text").first
         page.goto(f"{web.url}#src=n5&dst=n299")
         page.wait_for_selector("body[data-start]")

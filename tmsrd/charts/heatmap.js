@@ -17,7 +17,12 @@ async function drawHeatMap(target, chart, { describe, onClick, chosen, scaledLik
     y0: src.step / 2,
     dy: src.step,
     hoverinfo: "none",
-    ...colourScale(scaledLike.bps.flat().filter((bps) => bps > 0).map(Math.log10)),
+    ...colourScale(
+      scaledLike.bps
+        .flat()
+        .filter((bps) => bps > 0)
+        .map(Math.log10),
+    ),
   };
   const strip = chart.validated?.includes(false) ? dst.names.length / 40 : 0;
   const room = Math.min(target.clientWidth - 130, target.clientHeight - 60) / LABEL_PIXELS;
@@ -39,7 +44,9 @@ function colourScale(logs) {
   const least = Math.floor(2 * logs.reduce((a, b) => Math.min(a, b), zmax - 1)) / 2;
   const zmin = Math.max(least, Math.floor(zmax) - DECADES, 0);
   const halves = Array.from({ length: 2 * (zmax - zmin) + 1 }, (_, step) => zmin + step / 2);
-  const rates = halves.flatMap((log) => (Number.isInteger(log) ? [10 ** log] : zmax - zmin < 3 ? [3 * 10 ** (log - 0.5)] : []));
+  const rates = halves.flatMap((log) =>
+    Number.isInteger(log) ? [10 ** log] : zmax - zmin < 3 ? [3 * 10 ** (log - 0.5)] : [],
+  );
   const ticktext = rates.map((bps, at) => `${at === 0 && least < zmin ? "≤\u00a0" : ""}${scaled(bps)}`);
   return {
     zmin,
@@ -88,10 +95,26 @@ function marks({ src, dst, unknown, measured, validated }, strip, chosen) {
   const shape = (name, paths, color, width, fillcolor = "rgba(0,0,0,0)") =>
     paths.length ? [{ name, type: "path", path: paths.join(""), line: { color, width }, fillcolor }] : [];
   return [
-    shape("", borders(dst).map((at) => `M${at},0L${at},${height}`), colour("card"), 2),
-    shape("", borders(src).map((at) => `M0,${at}L${width},${at}`), colour("card"), 2),
+    shape(
+      "",
+      borders(dst).map((at) => `M${at},0L${at},${height}`),
+      colour("card"),
+      2,
+    ),
+    shape(
+      "",
+      borders(src).map((at) => `M0,${at}L${width},${at}`),
+      colour("card"),
+      2,
+    ),
     shape("", strip ? [box(-strip, 0, 0, height)] : [], "#000", 0, colour("card")),
-    shape("not validated", rows.map((top) => box(-strip, top, -strip / 3, top + src.step)), "#000", 0, colour("mark")),
+    shape(
+      "not validated",
+      rows.map((top) => box(-strip, top, -strip / 3, top + src.step)),
+      "#000",
+      0,
+      colour("mark"),
+    ),
     shape("unknown", cells(unknown, 0.25, cross), colour("muted"), 1),
     shape("measured", cells(measured, dot, diamond), "#10151c", dotEdge, "#fff"),
     shape("chosen", x >= 0 && y >= 0 ? [box(x, y, x + 1, y + 1)] : [], colour("chosen"), 2.5),
@@ -100,10 +123,14 @@ function marks({ src, dst, unknown, measured, validated }, strip, chosen) {
 
 // The tooltip is ours, so that names in it are plain text.
 function listen(target, describe, onClick) {
-  const tip = document.querySelector(".tip") ?? document.body.appendChild(element("div", { className: "tip", hidden: true }));
+  const tip =
+    document.querySelector(".tip") ?? document.body.appendChild(element("div", { className: "tip", hidden: true }));
   for (const event of ["plotly_hover", "plotly_unhover", "plotly_click"]) target.removeAllListeners(event);
   target.on("plotly_unhover", () => (tip.hidden = true));
-  target.on("plotly_click", ({ points }) => onClick?.(...points[0].pointNumber));
+  target.on("plotly_click", ({ points }) => {
+    tip.hidden ||= Boolean(onClick); // what it describes may move
+    onClick?.(...points[0].pointNumber);
+  });
   target.on("plotly_hover", ({ points, event }) => {
     tip.replaceChildren(...describe(...points[0].pointNumber).map((line) => element("div", {}, line)));
     tip.hidden = false;
@@ -121,3 +148,6 @@ function cellLines({ src, dst, bps, unknown }, row, column) {
   if (src.step * dst.step === 1 || value === null) return [title, rate(value)];
   return [title, `Largest: ${rate(value)}${unknown[row][column] ? "; some are unknown" : ""}`];
 }
+
+const blockNote = ({ src, dst }) =>
+  src.step * dst.step > 1 ? `Each cell shows the largest of ${src.step} × ${dst.step}. ` : "";

@@ -59,12 +59,18 @@ def _plots(network: Network, comparison: Comparison, tally: Tally) -> dict[str, 
 
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(
-        value, option=orjson.OPT_SERIALIZE_NUMPY
-    ).decode()
+    environment.policies |= {"json.dumps_function": _json, "json.dumps_kwargs": {}}
     environment.filters |= {
-        "percent": lambda share, digits=0: f"{share:.{digits}%}",
+        "percent": _percent,
         "number": "{:,.0f}".format,
         "utc": lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}",
     }
     return environment
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()  # it writes NaN as null
+
+
+def _percent(share: float, digits: int = 0) -> str:
+    return f"{share:.{digits}%}"

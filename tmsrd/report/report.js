@@ -23,13 +23,20 @@ function drawErrors(target) {
   // An estimator that `auto` always chose would lie under it unseen.
   const [auto, ...others] = plots.errors;
   const twin = others.find(({ nmae }) => String(nmae) === String(auto.nmae));
-  const shown = [{ ...auto, estimator: twin ? `auto (${twin.estimator})` : "auto" }, ...others.filter((one) => one !== twin)];
+  const shown = [
+    { ...auto, estimator: twin ? `auto (${twin.estimator})` : "auto" },
+    ...others.filter((one) => one !== twin),
+  ];
   const traces = shown.map(({ estimator, start, nmae }, at) => ({
     name: estimator,
     x: start.map(utc),
     y: nmae,
     mode: "markers",
-    marker: { color: colour(`series-${estimator === "gravity" ? 4 : estimator === "shares" ? 3 : at}`), size: 5, opacity: 0.85 },
+    marker: {
+      color: colour(`series-${estimator === "gravity" ? 4 : estimator === "shares" ? 3 : at}`),
+      size: 5,
+      opacity: 0.85,
+    },
   }));
   return draw(target, traces.reverse(), {
     xaxis: { type: "date", showgrid: false, nticks: 5 },
@@ -45,9 +52,22 @@ function drawPoints(target) {
   const ends = [sorted[0] / 2, 2 * sorted.at(-1)];
   const lifted = y.map((bps) => Math.min(Math.max(bps, ends[0]), ends[1])); // one that is off the scale shows at its edge
   const text = x.map((bps, at) => `Measured: ${rate(bps)}<br>Estimated: ${rate(y[at])}`);
-  const axis = (title) => ({ type: "log", title: { text: title }, tickformat: "~s", nticks: 6, minorloglabels: "complete" });
+  const axis = (title) => ({
+    type: "log",
+    title: { text: title },
+    tickformat: "~s",
+    nticks: 6,
+    minorloglabels: "complete",
+  });
   const traces = [
-    { x, y: lifted, mode: "markers", marker: { color: colour("accent"), size: 4, opacity: 0.4 }, hoverinfo: "text", text },
+    {
+      x,
+      y: lifted,
+      mode: "markers",
+      marker: { color: colour("accent"), size: 4, opacity: 0.4 },
+      hoverinfo: "text",
+      text,
+    },
     { x: ends, y: ends, mode: "lines", line: { color: colour("text"), width: 1 }, hoverinfo: "skip" },
   ];
   return draw(target, traces, { xaxis: axis("measured, bit/s"), yaxis: axis("estimated, bit/s") });
@@ -72,5 +92,8 @@ async function drawAll() {
   document.body.dataset.drawn = "";
 }
 
+part("traffic")
+  .parentNode.querySelector(".note")
+  .append(` ${blockNote(plots.traffic)}`);
 DARK.onchange = drawAll;
 drawAll();

@@ -39,7 +39,10 @@ def newest_estimates(store: Store, count: int) -> list[Estimate]:
 
 
 def pair_history(store: Store, src: str, dst: str, since: int, until: int) -> Iterator[Point]:
-    """In time order, from each estimate that has both nodes. It reads a few bytes of each, and no whole matrix."""
+    """In time order, from each estimate that has both nodes.
+
+    It reads a few bytes of each and no whole matrix, so it cannot check their checksums.
+    """
 
     @cache
     def place(layout: int) -> tuple[int, int] | None:
@@ -67,4 +70,5 @@ def pair_history(store: Store, src: str, dst: str, since: int, until: int) -> It
 def _item(db: sqlite3.Connection, key: int, column: str, index: int) -> float:
     dtype = np.dtype(blobs.STORED_ARRAYS[column])
     with db.blobopen("estimates", column, key, readonly=True) as blob:
-        return float(np.frombuffer(blob[index * dtype.itemsize : (index + 1) * dtype.itemsize], dtype)[0])
+        blob.seek(index * dtype.itemsize)
+        return float(np.frombuffer(blob.read(dtype.itemsize), dtype)[0])
