@@ -1,5 +1,7 @@
 """`tmsrd check`."""
 
+import atexit
+import gc
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -23,6 +25,7 @@ def command(config_path: Path, probe: bool) -> None:
 
     This builds every collector and plugin as `tmsrd run` does, but starts none. Without --probe it contacts nothing.
     """
+    atexit.register(gc.freeze)  # else collecting garbage on the way out takes a fifth of the command's time
     config = load_config(config_path)
     if config.collectors:
         check_runnable(config)
