@@ -29,7 +29,7 @@ class Tile(NamedTuple):
         if len(self.rows) == self.nodes:
             return x
         rows, columns = (slice(side.start, side.stop) for side in (self.rows, self.columns))
-        return x.unflatten(-1, (self.nodes, -1))[..., rows, columns].flatten(-2)
+        return torch.unflatten(x, -1, (self.nodes, -1))[..., rows, columns].flatten(-2)
 
     def per_pair(self, coarse: Tensor) -> Tensor:
         """[B, K, 2 * N + G * G] to [B, K, 3, p]: the values of each pair's row, column and block."""

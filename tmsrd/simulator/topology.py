@@ -29,9 +29,9 @@ def random_network(
     metrics = np.ones(len(chosen)) if rng.random() < 0.5 else np.ceil(100 * length[a, b][chosen])
 
     names = [f"n{index + 1}" for index in range(nodes)]
-    links = [
+    both_ways = [
         Link(names[src], names[dst], float(metric))
         for one, other, metric in zip(a[chosen], b[chosen], metrics, strict=True)
         for src, dst in ((one, other), (other, one))
     ]
-    return Network(tuple(names), tuple(f"g{index + 1}" for index in group), self_traffic, tuple(links))
+    return Network(tuple(names), tuple(f"g{index + 1}" for index in group), self_traffic, tuple(both_ways))
