@@ -26,7 +26,7 @@ DENSE_SPACING = 25  # intervals between the samples that are learnt, where the h
 SCORED_PART = 0.3
 MAX_LEARNT = 256
 MAX_SCORED = 200
-MIN_SAMPLES = 4
+MIN_SAMPLES = 3
 
 Truth = NDArray[np.float64]  # [N, N] in bit/s, NaN where the sample has no reading
 Results = dict[int, Metrics]  # by the start of the scored sample
@@ -87,13 +87,13 @@ class Backtest:
             )
         if inputs and "links" in inputs and not network.links:
             raise TmsrdError("link loads need the network's `links` in the config.")
-        self.spacing_s = int(np.median(np.diff(self._samples)))
-        if not sample_every_s and self.spacing_s == site.interval_s:
+        self._spacing_s = int(np.median(np.diff(self._samples)))
+        if not sample_every_s and self._spacing_s == site.interval_s:
             sample_every_s = site.interval_s * int(np.clip(len(totals) // 8, 1, DENSE_SPACING))
         self.found = found  # the kinds of sum that were really read
         chosen = inputs or found or ("groups", "totals")
         self.scenario = Scenario(
-            tuple(kind for kind in INPUTS if kind in chosen), max(self.spacing_s, sample_every_s or 0)
+            tuple(kind for kind in INPUTS if kind in chosen), max(self._spacing_s, sample_every_s or 0)
         )
         self._since = self._learnt(self.scenario)[-MAX_LEARNT:][0]
         levels = np.array(list(totals.values()))
@@ -115,7 +115,6 @@ class Backtest:
         trained = ["edtmsr"] if model and "edtmsr" in model.weights else []
         names = ("auto", "edtmsr-plus", *trained, "shares", "gravity")
         published = settings.use if settings.use in names else "auto"
-
         chosen: dict[str, set[str]] = defaultdict(set)  # for each task, whose estimates it gave
 
         def run(task: str, use: str, scenario: Scenario) -> Results:
@@ -146,7 +145,7 @@ class Backtest:
             for kind in INPUTS
             if self.samples_are_whole and possible[kind] and kind not in now.inputs
         }
-        if now.sample_every_s >= 2 * self.spacing_s:
+        if now.sample_every_s >= 2 * self._spacing_s:
             changes["sample twice as often"] = replace(now, sample_every_s=now.sample_every_s // 2)
         return changes | {"sample half as often": replace(now, sample_every_s=2 * now.sample_every_s)}
 
@@ -203,7 +202,7 @@ class Backtest:
         return Readings(start, readings.rows[readings.is_pair(self.site.network)])
 
     def _learnt(self, scenario: Scenario) -> np.ndarray:
-        if scenario.sample_every_s <= self.spacing_s:
+        if scenario.sample_every_s <= self._spacing_s:
             return self._samples
         _, first = np.unique((self._samples - self._samples[0]) // scenario.sample_every_s, return_index=True)
         return self._samples[first]

@@ -17,7 +17,7 @@ NETWORK, TM = simulate(9, 8, 160)
 def tmsrd(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("series.npz", tm=TM, time=START + STEP * np.arange(len(TM)), nodes=NETWORK.nodes)
-    np.savez("short.npz", tm=TM[:3], time=START + STEP * np.arange(3), nodes=NETWORK.nodes)
+    np.savez("short.npz", tm=TM[:2], time=START + STEP * np.arange(2), nodes=NETWORK.nodes)
     network = {
         "nodes": {node: {"group": group} for node, group in zip(NETWORK.nodes, NETWORK.group_names, strict=True)},
         "links": [{"between": [link.src, link.dst], "metric": link.metric} for link in NETWORK.links[::2]],
@@ -69,7 +69,7 @@ REFUSALS = {
     "train on too little": ("train short.npz -o m", "auto", 1, "at least 12 fine samples"),
     "train what has no weights": ("train series.npz -o m", "shares", 1, "shares has no weights"),
     "train over the input": ("train series.npz -o series.npz", "auto", 1, "also an input"),
-    "evaluate too little": ("evaluate short.npz", "auto", 1, "at least 4 fine samples"),
+    "evaluate too little": ("evaluate short.npz", "auto", 1, "at least 3 fine samples"),
     "evaluate unknown sums": ("evaluate series.npz --inputs link", "auto", 2, "Did you mean 'links'"),
     "evaluate a bad duration": ("evaluate series.npz --sample-every often", "auto", 2, "not a duration"),
 }

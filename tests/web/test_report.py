@@ -122,6 +122,7 @@ VERDICTS = {
     "rough": ({"metrics": scoring(0.25)}, "warn", "Only as a rough guide", ""),
     "far off": ({"metrics": scoring(0.5)}, "bad", "No.", ""),
     "few samples": ({"starts": [0, 3 * DAY]}, "warn", "Too early to say", "span 3 d"),
+    "one bad sample": ({"starts": [0], "metrics": scoring(0.5)}, "warn", "Too early to say", "span one interval"),
     "few pairs": ({"checked_pairs": 10, "unchecked_rows": ["x", "y"]}, "warn", "Not shown", "sent by x and y."),
     "no real sums": ({"assumed_inputs": ["node totals"]}, "good", "Probably", "The history lacks node totals"),
     "narrow bands": ({"metrics": scoring(coverage=0.6)}, "good", "Yes", "held only 60%"),

@@ -17,6 +17,7 @@ from tmsrd.config import load_config
 from tmsrd.config.fields import Period
 from tmsrd.errors import suggest
 from tmsrd.files import read_inputs
+from tmsrd.files.inputs import files_in
 from tmsrd.files.output import replacing
 from tmsrd.files.times import format_time
 from tmsrd.withholding import INPUTS
@@ -67,7 +68,7 @@ def command(
         raise click.UsageError(f"the report is HTML, so name it like {output.stem or 'report'}.html.")
     config = load_config(config_path, components=False)
     model_file = model_file or config.estimator.model
-    report = replacing(output, keep=(*inputs, config_path)) if output else nullcontext()
+    report = replacing(output, keep=(*files_in(inputs), config_path)) if output else nullcontext()
     with report as draft, progress_bars() as progress:
         history = read_inputs(inputs, config.site, progress, config)
 

@@ -31,13 +31,13 @@ def tone_of(error: float) -> Tone:
 def verdict_on(found: Findings) -> Verdict:
     """A good figure is a yes only if it rests on enough samples and pairs, and on sums that were really read."""
     tone, count = tone_of(found.metrics.nmae), len(found.starts)
-    if tone == "bad":
-        return Verdict("bad", "No. The estimates are too far off to plan with, pair by pair.")
     if count < ENOUGH_SAMPLES:
         return Verdict(
             "warn",
             f"Too early to say. It takes {ENOUGH_SAMPLES} checks, and the history gave {count}.",
         )
+    if tone == "bad":
+        return Verdict("bad", "No. The estimates are too far off to plan with, pair by pair.")
     if found.checked_pairs < ENOUGH_PAIRS * found.pairs:
         return Verdict(
             "warn", f"Not shown. Only {found.checked_pairs:,} of the {found.pairs:,} pairs could be checked."
@@ -71,7 +71,8 @@ def limits(found: Findings) -> Iterator[str]:
             "from the measurements. Real ones are noisy and sometimes missing, which adds to the error."
         )
     if (span_s := found.starts[-1] - found.starts[0]) < WEEK_S:
-        yield f"A whole week. The checks span {duration(span_s)}, so some of the weekly pattern is unseen."
+        span = duration(span_s) if span_s else "one interval"
+        yield f"A whole week. The checks span {span}, so some of the weekly pattern is unseen."
     if found.trained:
         yield "A model with less to learn from. This one was trained on every sample before the scored ones."
     yield (
