@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,6 @@ pytest.importorskip("flwr")
 from tmsrd import health
 from tmsrd.broker.messages import Message
 from tmsrd.errors import TmsrdError
-from tmsrd.federation.client import client_app
 from tmsrd.federation.global_model import GlobalModel, pack
 from tmsrd.federation.letters import Letter, Scores
 from tmsrd.federation.member import Member
@@ -38,7 +37,9 @@ def join(program, tmp_path):
             for name in names:
                 (tmp_path / name).mkdir(exist_ok=True)
                 config = section(name, broker.section(name), **settings)
-                members.append(stack.enter_context(Member(config, FIRST.tensors, tmp_path / name, lambda: None)))
+                members.append(
+                    stack.enter_context(closing(Member(config, FIRST.tensors, tmp_path / name, lambda: None)))
+                )
             wait_until(lambda: all(set(names) <= set(member.roster().online()) for member in members))
             return members
 
@@ -59,20 +60,20 @@ def adding(step, samples=10):
             raise TmsrdError("no samples")
         return Update({name: tensor + step for name, tensor in tensors.items()}, samples, SCORES.model_dump())
 
-    return client_app(fit)
+    return fit
 
 
-def run_round(coordinator, app, *answers):
+def run_round(coordinator, fit, *answers):
     """Each answer is a member, and what it does with its call."""
     with ThreadPoolExecutor(1) as pool:
-        done = pool.submit(Rounds(coordinator, app).coordinate)
+        done = pool.submit(Rounds(coordinator, fit).coordinate)
         for member, answer in answers:
-            answer(wait_until(member.take_call))
+            answer(wait_until(member.waiting_call))
         done.result()
 
 
-def honestly(member, app):
-    return member, Rounds(member, app).answer
+def honestly(member, fit):
+    return member, Rounds(member, fit).answer
 
 
 WEIGHTS = {
@@ -97,6 +98,30 @@ def test_at_the_deadline_a_round_needs_its_quorum(join, settings, rounds):
     a, b, _ = join("abc", **settings)
     run_round(a, adding(1), *[honestly(b, adding(1))] * rounds)
     assert a.held.id == model(0, rounds).id
+
+
+def test_a_round_does_not_wait_for_an_answer_that_was_lost(join):
+    a, b, c = join("abc", every=3, deadline=3600)
+
+    def lose(call):
+        c.post.send = lambda letter, *_, send=c.post.send, **__: letter.kind == "update" or send(letter)
+        c.answer(call, None)
+
+    run_round(a, adding(1), honestly(b, adding(1)), (c, lose))
+    assert a.held.id == model(0, 1).id
+
+
+def test_a_round_gives_way_to_one_from_an_earlier_peer(join):
+    b, c = join("bc", every=10, deadline=3600)
+    wait_until(lambda: b.is_settled)
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(Rounds(b, adding(1)).coordinate)
+        number = wait_until(c.waiting_call).round
+        (a,) = join("a", every=10)
+        wait_until(lambda: b.roster().coordinator == "a")
+        a.call(number, FIRST)
+        with pytest.raises(TmsrdError, match="a has come online"):
+            done.result()
 
 
 GARBAGE = {
@@ -130,7 +155,7 @@ def test_only_the_coordinator_calls_and_publishes_and_only_once_a_period(join):
     for step in 1, 2:
         a.post.send(Letter(kind="call", round=number, base=model(0, step).id), model(0, step).packed, to="c")
     wait_until(lambda: (refused("not_coordinator"), refused("stale")) == (before[0] + 2, before[1] + 1))
-    assert (c.take_call().base.id, c.held.id) == (model(0, 1).id, FIRST.id)
+    assert (c.waiting_call().base.id, c.held.id) == (model(0, 1).id, FIRST.id)
 
 
 @pytest.mark.parametrize("late", "ac")

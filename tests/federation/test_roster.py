@@ -35,4 +35,4 @@ def test_which_model_is_wanted(me, peers, wanted):
 
 def test_only_the_first_holder_serves_a_wanted_model():
     peers = {"a": (*OLD, "new"), "b": NEW, "c": NEW}
-    assert [roster(me, **peers).owed for me in "bc"] == [["a"], []]
+    assert [roster(me, **peers).to_serve for me in "bc"] == [["a"], []]

@@ -1,6 +1,7 @@
 """Sets up a federation's daemons on loopback. Each has a key, a stored past, and a router that exports flows."""
 
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from tmsrd.federation.keys import new_key, public_word
 from tmsrd.readings import Readings
 from tmsrd.simulator.flow import FlowExporter
 from tmsrd.store import Store
+from tmsrd.store.imports import add_import
 from tmsrd.withholding import sums_from
 
 NAMES = ("alpha", "bravo", "charlie", "delta", "echo", "foxtrot", "golf", "hotel")
@@ -67,17 +69,19 @@ def set_up(
         path.with_name("federation.key").write_text(key)
         path.write_text(yaml.safe_dump(config, sort_keys=False))
         peers.append(Peer(load_config(path, components=False).site, scenario, path, flow_port))
-        _store_past(peers[-1])
+        _import_past(peers[-1])
     return peers
 
 
-def _store_past(peer: Peer) -> None:
-    """As if the daemon had been running until now."""
+def _import_past(peer: Peer) -> None:
+    """It ends now, as if another tool had been measuring until the daemon took over."""
     past = () if peer.scenario.past is None else peer.scenario.past
     first = (int(time.time()) // INTERVAL_S - len(past)) * INTERVAL_S
+    history = []
+    for index, tm in enumerate(past):
+        pairs = Readings.of_matrix(first + index * INTERVAL_S, tm.astype(float))
+        sums = sums_from(gather(pairs, peer.site.network), ["groups"])
+        history.append(sums if index % SAMPLE_EVERY else Readings.join([sums, pairs]))
     peer.state_dir.mkdir(0o700)
     with Store(peer.state_dir, peer.site) as store:
-        for index, tm in enumerate(past):
-            pairs = Readings.of_matrix(first + index * INTERVAL_S, tm.astype(float))
-            sums = sums_from(gather(pairs, peer.site.network), ["groups"])
-            store.add_readings(sums if index % SAMPLE_EVERY else Readings.join([sums, pairs]))
+        add_import(store, history, max_bytes=sys.maxsize)

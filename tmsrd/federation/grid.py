@@ -2,17 +2,32 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
 
 from tmsrd.federation.client import answer, reply, round_of, tensors_of
 from tmsrd.federation.flower import ClientApp, Message, PeerGrid
 from tmsrd.federation.global_model import GlobalModel
 from tmsrd.federation.member import Member
+from tmsrd.federation.update import Tensors
 
 FIRST_NODE_ID = 2  # 1 is Flower's own
 
 
+def joined(tensors: Tensors) -> Tensors:
+    """All layers as one array. Flower's time goes by the number of arrays, and its rules treat all weights alike."""
+    return {"all": torch.cat([tensors[name].flatten() for name in sorted(tensors)])}
+
+
+def layered(tensors: Tensors, like: Tensors) -> Tensors:
+    names = sorted(like)
+    pieces = tensors["all"].split([like[name].numel() for name in names])
+    return {name: piece.view(like[name].shape).clone() for name, piece in zip(names, pieces, strict=True)}
+
+
 class MqttGrid(PeerGrid):
-    """Each online peer is a node. Messages don't travel as Flower made them, but as letters, which hold less."""
+    """Each online peer is a node. Flower's messages hold `joined` weights, and travel as letters, which hold less."""
 
     def __init__(self, member: Member, app: ClientApp) -> None:
         self._member, self._app = member, app
@@ -24,10 +39,14 @@ class MqttGrid(PeerGrid):
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
         """A strategy asks all nodes the same, so one call goes to all. This peer trains while the others do."""
-        member, deadline = self._member, time.monotonic() + (float("inf") if timeout is None else timeout)
+        member = self._member
         requests = {self._peers[message.metadata.dst_node_id]: message for message in messages}
         first = next(iter(requests.values()))
-        member.call(round_of(first), GlobalModel(member.held.round, tensors_of(first)))
+        member.call(round_of(first), GlobalModel(member.held.round, layered(tensors_of(first), member.held.tensors)))
+        called_at = time.monotonic()
+        deadline = called_at + (member.config.deadline if timeout is None else timeout)
         replies = [answer(self._app, requests.pop(member.me))] if member.me in requests else []
-        updates = member.gather(requests, deadline)
-        return replies + [reply(update, to=requests[peer]) for peer, update in updates.items() if update]
+        for peer, update in member.gather(requests, round_of(first), called_at, deadline).items():
+            if update:
+                replies.append(reply(replace(update, tensors=joined(update.tensors)), to=requests[peer]))
+        return replies

@@ -52,7 +52,8 @@ class Letter(Strict):
     kind: Literal["presence", "call", "update", "model"]
     round: Count  # the Unix second at which its period starts
     base: ModelId
-    wants: ModelId | None = None
+    wants: ModelId | None = None  # a newer model that the sender lacks
+    owes: Count | None = None  # the round that it has yet to answer
     samples: Count | None = None
     scores: Scores | None = None
 

@@ -1,20 +1,18 @@
-"""A peer's side of the protocol: it stays present, keeps the global model, and takes only what its turn allows."""
+"""A peer's side of the protocol: it keeps the global model, and takes from each peer only what its turn allows."""
 
 import logging
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Condition, Event, Thread
-from typing import Self
+from threading import Condition, Event
 
-from tmsrd import health
 from tmsrd.config.federation import FederationSection
 from tmsrd.errors import TmsrdError
-from tmsrd.federation import gauges
-from tmsrd.federation.global_model import GlobalModel, unpack
+from tmsrd.federation.global_model import GlobalModel, pack, unpack
+from tmsrd.federation.heart import Heart
 from tmsrd.federation.inbox import CLOCKS_APART_S
-from tmsrd.federation.letters import Head, Letter
+from tmsrd.federation.letters import Head, Letter, Scores
 from tmsrd.federation.post import Post
 from tmsrd.federation.refusals import RefusedError
 from tmsrd.federation.roster import GONE_BEATS, Roster, Sighting, Version
@@ -22,7 +20,7 @@ from tmsrd.federation.update import Tensors, Update
 
 log = logging.getLogger(__name__)
 
-POLL_S = 0.25  # for what no message announces: a connection, or a peer's silence
+POLL_S = 0.25  # for a peer's silence, which no message announces
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,54 +32,47 @@ class Call:
 
 
 class Member:
-    """Its own threads listen and beat, so a peer stays online while it trains. `stir` is called when there is work."""
+    """Letters come in on the connection's thread. `stir` is called when they give the caller's thread work."""
 
     def __init__(self, config: FederationSection, first: Tensors, folder: Path, stir: Callable[[], None]) -> None:
         self.config, self.me, self.period_s = config, config.me, round(config.every)
-        self._first, self._stir, self._path = first, stir, folder / "global.safetensors"
+        self._stir, self._path = stir, folder / "global.safetensors"
         self._beat_s = min(max(config.every / 10, 1), 30)
         self.held = GlobalModel.load(self._path, first)
-        self._changed, self._beat_now, self._closed = Condition(), Event(), False
+        self._changed, self._beat_now = Condition(), Event()
         self._sightings: dict[str, Sighting] = {}
-        self._served_at: dict[str, float] = {}
-        self._online_since: float | None = None
-        self._call: Call | None = None  # the latest
-        self._call_taken = True
+        self._arrival_at = 0.0  # of the latest peer to come online
+        self._call: Call | None = None  # the latest from a coordinator
+        self._answered: Call | None = None
         self._open: Letter | None = None  # the call for which this peer is gathering updates
         self._updates: dict[str, Update | None] = {}
         self.post = Post(config, len(self.held.packed), folder, self._deliver)
-        self._heart = Thread(target=self._keep_beating, name="presence", daemon=True)
-        self._heart.start()
+        self._heart = Heart(self.post, self._view, self._beat_now)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed = True
-        self._beat_now.set()
+    def close(self) -> None:
         self.post.connection.close()
-        self._heart.join()
+        self._heart.stop()
 
     def roster(self) -> Roster:
-        with self._changed:
-            now = time.monotonic()
-            own = Sighting(now, Version(self.held.round, self.held.id))
-            return Roster([*self.config.peers], self.me, self._sightings | {self.me: own}, now, self._beat_s)
+        return self._view()[0]
 
     @property
     def is_settled(self) -> bool:
-        """Whether it has listened long enough to know who is online."""
-        since, roster = self._online_since, self.roster()
-        if since is None or not self.post.connection.connected:
-            return False
-        return len(roster.online()) == len(roster.listed) or roster.now - since > 2 * self._beat_s
+        return self._heart.has_settled(self.roster())
 
-    def take_call(self) -> Call | None:
-        """The call that awaits an answer, once."""
-        with self._changed:
-            taken, self._call_taken = self._call_taken, True
-            call = None if taken else self._call
-        return call if call and time.monotonic() - call.at < self.config.deadline else None
+    def waiting_call(self) -> Call | None:
+        call = self._call
+        is_waiting = call and call is not self._answered and time.monotonic() - call.at < self.config.deadline
+        return call if is_waiting else None
+
+    def answer(self, call: Call, update: Update | None) -> None:
+        letter = Letter(kind="update", round=call.round, base=call.base.id)
+        if update:
+            letter = letter.model_copy(update={"samples": update.samples, "scores": Scores(**update.scores)})
+        try:
+            self.post.send(letter, pack(update.tensors) if update else b"", to=call.coordinator)
+        finally:
+            self._answered = call
 
     def catch_up(self) -> None:
         """Give a wanted model a little time to come."""
@@ -93,19 +84,29 @@ class Member:
             self._open, self._updates = Letter(kind="call", round=round, base=base.id), {}
         self.post.send(self._open, base.packed)
 
-    def gather(self, peers: Collection[str], deadline: float) -> dict[str, Update | None]:
-        """Close the round once all of these have answered or gone. None stands for a peer with nothing to give."""
+    def gather(self, peers: Collection[str], round: int, called_at: float, deadline: float) -> dict[str, Update | None]:
+        """Close the round once no more of these will answer. None stands for a peer with nothing to give."""
         with self._changed:
-            while time.monotonic() < deadline and set(self.roster().online()) & set(peers) - set(self._updates):
+            while not (rival := self.waiting_call()) and time.monotonic() < deadline:
+                if not set(self.roster().may_answer(round, called_at)) & set(peers) - set(self._updates):
+                    break
                 self._changed.wait(POLL_S)
             self._open = None
+            if rival:
+                raise TmsrdError(f"{rival.coordinator} has come online, and coordinates.")
             return {peer: update for peer, update in self._updates.items() if peer in peers}
 
     def publish(self, model: GlobalModel) -> None:
         try:
-            self.post.send(_announcing(model), model.packed)
+            self.post.send(Letter(kind="model", round=model.round, base=model.id), model.packed)
         finally:
             self._hold(model, self.me)  # peers that missed it will ask
+
+    def _view(self) -> tuple[Roster, GlobalModel]:
+        with self._changed:
+            now, call = time.monotonic(), self.waiting_call()
+            own = Sighting(now, Version(self.held.round, self.held.id), owes=call.round if call else None)
+            return Roster([*self.config.peers], self.me, self._sightings | {self.me: own}, now, self._beat_s), self.held
 
     def _hold(self, model: GlobalModel, origin: str) -> None:
         with self._changed:
@@ -115,7 +116,6 @@ class Member:
             self.held = model
             self._changed.notify_all()
         log.info("Round %d gave the global model %s, from %s.", model.round, model.id[:12], origin)
-        self._beat_now.set()
         self._stir()
 
     def _deliver(self, head: Head, weights: bytes) -> None:
@@ -123,8 +123,6 @@ class Member:
         if letter.round % self.period_s or letter.round > head.sent_ms / 1000 + 2 * CLOCKS_APART_S:
             raise RefusedError("malformed")
         with self._changed:
-            if sender in self._sightings:
-                self._sightings[sender] = replace(self._sightings[sender], at=time.monotonic())
             try:
                 match letter.kind:
                     case "presence":
@@ -140,21 +138,22 @@ class Member:
 
     def _take_presence(self, sender: str, letter: Letter) -> None:
         before = self.roster()
-        self._sightings[sender] = Sighting(before.now, Version(letter.round, letter.base), letter.wants)
+        self._sightings[sender] = Sighting(before.now, Version(letter.round, letter.base), letter.wants, letter.owes)
         after = self.roster()
-        if sender not in before.online() or after.wanted != before.wanted or sender in after.owed:
+        if arrived := sender not in before.online():
+            self._arrival_at = before.now
+        if arrived or after.wanted != before.wanted or sender in after.to_serve:
             self._beat_now.set()
 
     def _take_call(self, head: Head, weights: bytes) -> None:
         """At most one call counts in each period, so a coordinator cannot keep its peers training."""
         letter = head.letter
         if not self.roster().may_coordinate(head.sender):
-            raise RefusedError("not_coordinator")
+            raise self._out_of_turn()
         latest = max(self.held.round, self._call.round if self._call else 0)
         if letter.round <= latest or letter.round < head.sent_ms / 1000 - self.period_s - CLOCKS_APART_S:
             raise RefusedError("stale")
         self._call = Call(head.sender, letter.round, self._carried(letter, weights), time.monotonic())
-        self._call_taken = False
         self._stir()
 
     def _take_update(self, sender: str, letter: Letter, weights: bytes) -> None:
@@ -163,7 +162,7 @@ class Member:
             raise RefusedError("stale")
         self._updates[sender] = None  # the round waits no longer for it, also if this is refused
         if weights:
-            tensors = unpack(weights, self._first)
+            tensors = unpack(weights, self.held.tensors)
             if not letter.samples or not letter.scores:
                 raise RefusedError("malformed")
             self._updates[sender] = Update(tensors, letter.samples, letter.scores.model_dump())
@@ -176,45 +175,15 @@ class Member:
             raise RefusedError("stale")
         ends_call = call and (call.coordinator, call.round) == (sender, letter.round)
         if not (ends_call or version == roster.wanted or roster.may_coordinate(sender)):
-            raise RefusedError("not_coordinator")
+            raise self._out_of_turn()
         self._hold(self._carried(letter, weights), sender)
 
+    def _out_of_turn(self) -> RefusedError:
+        """The sender may not have heard yet of a peer that has just come."""
+        return RefusedError("not_coordinator", excused=time.monotonic() - self._arrival_at < GONE_BEATS * self._beat_s)
+
     def _carried(self, letter: Letter, weights: bytes) -> GlobalModel:
-        model = GlobalModel(letter.round, unpack(weights, self._first))
+        model = GlobalModel(letter.round, unpack(weights, self.held.tensors))
         if model.id != letter.base:
             raise RefusedError("malformed")
         return model
-
-    def _keep_beating(self) -> None:
-        while not self._closed:
-            self._beat_now.clear()
-            if not self.post.connection.connected:
-                self._online_since = None
-            else:
-                self._online_since = self._online_since or time.monotonic()
-                self._beat()
-            self.post.refusals.expire()
-            gauges.show(self.roster(), self.is_settled, self.period_s)
-            time.sleep(POLL_S)  # however much it is prompted
-            if self._online_since:
-                self._beat_now.wait(self._beat_s - POLL_S)
-
-    def _beat(self) -> None:
-        with self._changed:
-            roster, held = self.roster(), self.held
-        wanted = roster.wanted
-        try:
-            self.post.send(Letter(kind="presence", round=held.round, base=held.id, wants=wanted.id if wanted else None))
-            for peer in roster.owed:
-                if roster.now - self._served_at.get(peer, float("-inf")) > 2 * self._beat_s:
-                    self._served_at[peer] = roster.now
-                    self.post.send(_announcing(held), held.packed, to=peer)
-            health.unflag("federate", "presence")
-        except TmsrdError as error:
-            if self.post.connection.connected and not self._closed:  # or else the connection has said why
-                log.warning("%s", error)
-                health.flag("federate", "presence", str(error))
-
-
-def _announcing(model: GlobalModel) -> Letter:
-    return Letter(kind="model", round=model.round, base=model.id)

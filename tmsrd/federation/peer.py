@@ -11,7 +11,6 @@ from tmsrd.config.federation import FederationSection
 from tmsrd.contest import sample_starts
 from tmsrd.daemon.training_job import Job
 from tmsrd.errors import TmsrdError
-from tmsrd.federation.client import client_app
 from tmsrd.federation.global_model import GlobalModel
 from tmsrd.federation.learner import Learner, Task, first_tensors
 from tmsrd.federation.member import Member
@@ -23,6 +22,8 @@ log = logging.getLogger(__name__)
 
 CONTESTS = Counter("tmsrd_federation_contests", "Tests of a global model", ["outcome"], registry=health.REGISTRY)
 ERROR = Gauge("tmsrd_federation_error", "NMAE in the last test of a global model", ["model"], registry=health.REGISTRY)
+LAST_ROUND = Gauge("tmsrd_federation_last_round_time_seconds", "Of the global model, or 0", registry=health.REGISTRY)
+PERIOD = Gauge("tmsrd_federation_round_period_seconds", "The time between rounds", registry=health.REGISTRY)
 
 
 class Peer:
@@ -31,10 +32,15 @@ class Peer:
         folder = job.state_dir / "federation" / config.name
         folder.mkdir(0o700, parents=True, exist_ok=True)
         self._member = Member(config, first_tensors(self._task), folder, stir)
-        self._rounds = Rounds(self._member, client_app(self._fit))
+        LAST_ROUND.set_function(lambda: self._member.held.round)
+        PERIOD.set(self._member.period_s)
+        self._rounds = Rounds(self._member, self._fit)
         self._learner: Learner | None = None
         self._samples: Sequence[int] = ()
         self._judged_round, self._judged_at = 0, float("-inf")
+
+    def close(self) -> None:
+        self._member.close()
 
     def work(self, ticked: bool) -> None:
         """Do what is due. Only the scheduler's tick starts a round."""
@@ -44,7 +50,7 @@ class Peer:
             self._judged_round, self._judged_at = held.round, time.monotonic()
             self._judge(held)
         try:
-            if call := self._member.take_call():
+            if call := self._member.waiting_call():
                 self._rounds.answer(call)
             elif ticked:
                 self._rounds.coordinate()

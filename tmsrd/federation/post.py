@@ -71,4 +71,4 @@ class Post:
             if sender != self._me and (whole := self._inbox.take(sender, message.topic, message.payload)):
                 self._deliver(*whole)
         except RefusedError as refused:
-            self.refusals.note(sender if sender in self._config.peers else None, refused.reason)
+            self.refusals.note(sender if sender in self._config.peers else None, refused)

@@ -33,8 +33,8 @@ MISHAPS = {
 
 
 class RefusedError(Exception):
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+    def __init__(self, reason: str, *, excused: bool = False) -> None:
+        self.reason, self.excused = reason, excused or reason in MISHAPS
 
 
 class Refusals:
@@ -46,12 +46,12 @@ class Refusals:
         for reason in FAULTS | MISHAPS:
             REFUSED.labels(reason)
 
-    def note(self, sender: str | None, reason: str) -> None:
+    def note(self, sender: str | None, refused: RefusedError) -> None:
         """A stranger's name is not given, since anyone can make up any number of them."""
+        subject, reason = f"peer {sender}" if sender else "a sender", refused.reason
         REFUSED.labels(reason).inc()
-        subject = f"peer {sender}" if sender else "a sender"
-        if reason in MISHAPS:
-            log.debug("%s %s", subject, MISHAPS[reason])
+        if refused.excused:
+            log.debug("%s %s", subject, (FAULTS | MISHAPS)[reason])
             return
         with self._lock:
             if self._flagged.get(subject, ("",))[0] != reason:

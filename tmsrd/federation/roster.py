@@ -19,6 +19,7 @@ class Sighting:
     at: float
     holds: Version
     wants: str | None = None
+    owes: int | None = None  # the round that it has yet to answer
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Roster:
     def may_coordinate(self, peer: str) -> bool:
         return self.listed.index(peer) <= self.listed.index(self.online(YIELD_BEATS)[0])
 
+    def may_answer(self, round: int, called_at: float) -> list[str]:
+        """Leaves out those whose presence shows that the call or the answer was lost, as in a broker's restart."""
+        heard_by = called_at + GONE_BEATS * self.beat_s
+        online = ((peer, self.sightings[peer]) for peer in self.online())
+        return [peer for peer, seen in online if seen.owes == round or seen.at < heard_by]
+
     @property
     def wanted(self) -> Version | None:
         """A newer model to fetch: the coordinator's, and for a coordinator that was away, the one that most hold.
@@ -55,7 +62,7 @@ class Roster:
         return current if current.round > self.sightings[self.me].holds.round else None
 
     @property
-    def owed(self) -> list[str]:
+    def to_serve(self) -> list[str]:
         """The peers that want this one's model, if it is the first that can give it."""
         mine = self.sightings[self.me].holds.id
         if next(peer for peer in self.online() if self.sightings[peer].holds.id == mine) != self.me:

@@ -2,17 +2,18 @@
 
 import logging
 import time
+from collections.abc import Callable
+from dataclasses import replace
 
 from prometheus_client import Counter
 
 from tmsrd import health
-from tmsrd.federation.client import answer, request, update_of
-from tmsrd.federation.flower import ClientApp
-from tmsrd.federation.global_model import GlobalModel, pack
-from tmsrd.federation.grid import FIRST_NODE_ID, MqttGrid
-from tmsrd.federation.letters import Letter, Scores
+from tmsrd.federation.client import answer, client_app, request, update_of
+from tmsrd.federation.global_model import GlobalModel
+from tmsrd.federation.grid import FIRST_NODE_ID, MqttGrid, joined, layered
 from tmsrd.federation.member import Call, Member
 from tmsrd.federation.strategy import Rule, run_round
+from tmsrd.federation.update import Tensors, Update
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +27,12 @@ for _outcome in "completed", "no_quorum", "answered", "skipped":
 class Rounds:
     """Both parts raise TmsrdError when the broker fails them."""
 
-    def __init__(self, member: Member, app: ClientApp) -> None:
-        config = member.config
+    def __init__(self, member: Member, fit: Callable[[Tensors, int], Update]) -> None:
+        def fit_joined(tensors: Tensors, round: int) -> Update:
+            update = fit(layered(tensors, member.held.tensors), round)
+            return replace(update, tensors=joined(update.tensors))
+
+        config, app = member.config, client_app(fit_joined)
         self._member, self._app, self._grid = member, app, MqttGrid(member, app)
         self._rule = Rule(
             aggregate=config.aggregate,
@@ -58,9 +63,10 @@ class Rounds:
             return
         self._latest = number
         log.info("Round %d is called, with %s.", number, ", ".join(online))
-        result = run_round(self._grid, member.held.tensors, number, self._rule, config.quorum, config.deadline)
+        base = member.held.tensors
+        result = run_round(self._grid, joined(base), number, self._rule, config.quorum, config.deadline)
         if result:
-            member.publish(GlobalModel(number, result.tensors))
+            member.publish(GlobalModel(number, layered(result.tensors, base)))
             health.unflag("federate", "quorum")
         else:
             cause = (
@@ -74,11 +80,7 @@ class Rounds:
     def answer(self, call: Call) -> None:
         self._latest = call.round
         log.info("Round %d is called by %s.", call.round, call.coordinator)
-        message = answer(self._app, request(call.base.tensors, call.round, FIRST_NODE_ID))
-        letter, weights = Letter(kind="update", round=call.round, base=call.base.id), b""
-        if not message.has_error():
-            update = update_of(message)
-            letter = letter.model_copy(update={"samples": update.samples, "scores": Scores(**update.scores)})
-            weights = pack(update.tensors)
-        self._member.post.send(letter, weights, to=call.coordinator)
-        ROUNDS.labels("answered" if weights else "skipped").inc()
+        message = answer(self._app, request(joined(call.base.tensors), call.round, FIRST_NODE_ID))
+        update = None if message.has_error() else update_of(message)
+        self._member.answer(call, update and replace(update, tensors=layered(update.tensors, call.base.tensors)))
+        ROUNDS.labels("answered" if update else "skipped").inc()
