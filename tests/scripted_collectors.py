@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 
+from tmsrd import health
 from tmsrd.errors import TmsrdError
 from tmsrd.readings import Readings
 
@@ -47,3 +48,29 @@ class Dying:
         if channel.saved == b"x":
             raise KeyError("oops")
         channel.stop.wait()
+
+
+class Hanging:
+    """Its first life ends in a call that never returns, while its process's other threads go on."""
+
+    def run(self, channel):
+        is_first = not channel.saved
+        channel.save(b"x")
+        health.flag("collect", "from the child", "it is stuck.")
+        channel.ready()
+        report(channel, is_first)
+        time.sleep(600) if is_first else channel.stop.wait()
+
+
+class Counting:
+    """Reports its number, its process id, and how many came before it by what they kept and what they saved."""
+
+    def __init__(self, number):
+        self._number = number
+
+    def run(self, channel):
+        report(channel, self._number, os.getpid(), len(channel.kept), len(channel.saved))
+        channel.ready()
+        channel.stop.wait()
+        channel.kept[self._number] = True
+        channel.save(channel.saved + b"x")

@@ -7,19 +7,28 @@ from brokers import wait_until
 from made_up_estimates import site_of
 from processes import is_running
 
+from tmsrd.daemon import backoff
 from tmsrd.daemon.collector_process import CollectorProcess
 from tmsrd.errors import TmsrdError
+from tmsrd.health.verdict import judge
 from tmsrd.store import Store
 
 
 @contextmanager
 def running(collector, folder):
-    reports = []
-    with (
-        Store(folder, site_of()) as store,
-        CollectorProcess("test", collector, store, lambda _, readings: reports.append(readings.rows["bps"].tolist())),
-    ):
-        yield reports
+    reports = Reports()
+    process = CollectorProcess("test", lambda _store, _name, readings: reports.append(readings.rows["bps"].tolist()))
+    with Store(folder, site_of(interval_s=1)) as store:
+        reports.run = lambda collector: process.run(collector, store).result()
+        try:
+            reports.run(collector)
+            yield reports
+        finally:
+            process.stop()
+
+
+class Reports(list):
+    """Its `run` puts another collector in the running one's place."""
 
 
 def test_a_collector_runs_without_torch_and_is_heard_until_it_ends(tmp_path):
@@ -47,3 +56,22 @@ def test_a_dead_collector_is_restarted_ever_more_slowly_with_what_it_saved(tmp_p
         "collector test: was killed by signal 9. It starts again in 1 s.",
         "collector test: unexpected KeyError: 'oops'. Run with --debug, and report the output. It starts again in 2 s.",
     ]
+
+
+def test_a_collector_that_hangs_is_heard_until_it_is_killed_and_restarted(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(backoff, "patience_s", lambda _: 3)
+    with running(scripted.Hanging(), tmp_path) as reports:
+        wait_until(lambda: "from the child" in [problem.subject for problem in judge().problems])
+        wait_until(lambda: reports[:2] == [[True], [False]])
+    assert caplog.messages[0].startswith("collector test: has hung: it made no progress for 3 s, and was killed.")
+    assert "from the child" not in [problem.subject for problem in judge().problems]
+
+
+def test_a_changed_collector_takes_over_the_process_and_one_that_fails_can_be_taken_back(tmp_path):
+    with running(scripted.Counting(1), tmp_path) as reports:
+        reports.run(scripted.Counting(2))
+        with pytest.raises(TmsrdError, match="the port is taken"):
+            reports.run(scripted.Refusing())
+        reports.run(scripted.Counting(3))
+    pid, last_pid = reports[0][1], reports[2][1]
+    assert reports == [[1, pid, 0, 0], [2, pid, 1, 1], [3, last_pid, 0, 2]]

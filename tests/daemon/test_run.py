@@ -1,61 +1,19 @@
-"""`tmsrd run` as a process, against net-snmp's snmpd and Mosquitto."""
+"""How `tmsrd run` starts. What it does once it runs is in tests/faults."""
 
-import json
-import os
-import signal
 import socket
-import stat
 import subprocess
 import sys
-from contextlib import ExitStack
 from threading import Event
 
-import numpy as np
 import pytest
 import yaml
-from brokers import PATIENCE_S, mosquitto, topics_until, wait_until
-from processes import descendants, is_running
+from brokers import PATIENCE_S
 
 from tmsrd.config import load_config
-from tmsrd.daemon.wiring import running
-from tmsrd.demo.daemon import running_daemon
-from tmsrd.demo.ports import free_port
-from tmsrd.demo.subscriber import Assembler, subscription
+from tmsrd.daemon.changes import plan_of
+from tmsrd.daemon.estimation import Estimation
 from tmsrd.readings import Readings
 from tmsrd.store import Store
-
-OID = "1.3.6.1.4.1.32473.1"
-# snmpd's pass_persist protocol, for a counter of one octet a microsecond.
-COUNTER = """
-while read -r command; do
-    if [ "$command" = PING ]; then echo PONG; continue; fi
-    read -r oid || exit
-    printf '%s\\ncounter64\\n%s\\n' "$oid" "$(date +%s%6N)"
-done
-"""
-COUNTER_BPS = 8e6
-
-
-@pytest.fixture(scope="module")
-def snmpd_port(program, tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("snmpd"), free_port(socket.SOCK_DGRAM)
-    (folder / "counter.sh").write_text(COUNTER)
-    (folder / "agent.conf").write_text(
-        f"rocommunity sesame 127.0.0.1\npass_persist .{OID} /bin/sh {folder}/counter.sh\n"
-    )
-    command = [
-        program("snmpd"),
-        "-f",
-        "-C",
-        "-c",
-        folder / "agent.conf",
-        "-Lf",
-        folder / "log",
-        f"udp:127.0.0.1:{port}",
-    ]
-    with subprocess.Popen(command, env=os.environ | {"SNMP_PERSISTENT_DIR": str(folder), "MIBS": ""}) as snmpd:
-        yield port
-        snmpd.kill()
 
 
 @pytest.fixture
@@ -66,24 +24,18 @@ def silent_port():
 
 
 @pytest.fixture
-def broker_port():
-    return free_port()
-
-
-@pytest.fixture
-def config(tmp_path, snmpd_port, silent_port, broker_port):
-    def device(port, src, dst):
-        counter = {"oid": f"{OID}.0", "src": src, "dst": dst}
-        return {"host": "127.0.0.1", "port": port, "community": "sesame", "refresh": "0s", "counters": [counter]}
-
+def config(tmp_path, silent_port):
+    counter = {"oid": "1.3.6.1.4.1.32473.1.0", "src": "ams", "dst": "par"}
+    device = {"host": "127.0.0.1", "port": silent_port, "community": {"file": "secret"}, "counters": [counter]}
     settings = {
-        "interval": "1s",
+        "interval": "1m",
         "state_dir": "state",
-        "network": {"nodes": {"ams": {"group": "west"}, "par": {"group": "west"}, "vie": {"group": "east"}}},
-        "collectors": {"snmp": {"devices": [device(snmpd_port, "west", "east"), device(silent_port, "east", "west")]}},
+        "network": {"nodes": {"ams": {}, "par": {}}},
+        "collectors": {"snmp": {"devices": [device]}},
         "estimator": {"use": "gravity"},
-        "plugins": {"mqtt": {"url": f"mqtt://127.0.0.1:{broker_port}"}},
+        "plugins": {"mqtt": {"url": f"mqtt://127.0.0.1:{silent_port}"}},
     }
+    (tmp_path / "secret").write_text("sesame")
     (tmp_path / "tmsrd.yaml").write_text(yaml.safe_dump(settings))
     return tmp_path / "tmsrd.yaml"
 
@@ -93,79 +45,50 @@ def run(config):
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
 
 
-def test_from_snmpd_to_mosquitto_and_a_clean_stop(config, broker_port, program, tmp_path, monkeypatch):
-    with ExitStack() as stack:
-        systemd = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-        systemd.bind(f"\0tmsrd-test-{os.getpid()}")
-        systemd.settimeout(PATIENCE_S)
-        stack.enter_context(mosquitto(program, tmp_path, broker_port))
-        monkeypatch.setenv("NOTIFY_SOCKET", f"@tmsrd-test-{os.getpid()}")  # only now, or Mosquitto would use it too
-        messages = stack.enter_context(subscription(broker_port))
-        daemon = stack.enter_context(running_daemon(config))
-        assert systemd.recv(99) == b"READY=1"
-
-        assembler = Assembler(["ams", "par", "vie"], ["west", "east"])
-        intervals = [list(map(assembler.add, topics_until(messages, "summary")))[-1] for _ in range(5)]
-        assert np.median([received.coarse[0, 1] for received in intervals]) == pytest.approx(COUNTER_BPS, rel=0.2)
-        for received in intervals:
-            assert received.tm[:2, 2].sum() == pytest.approx(received.coarse[0, 1], rel=1e-3)
-            assert np.isnan(received.coarse[1, 0]), "the silent device's cell is unknown, not zero"
-            assert (received.tm[2, :2] > 0).all()
-
-        second = run(config)
-        assert (second.returncode, second.stderr.count("\n")) == (1, 1)
-        assert "another tmsrd is using" in second.stderr
-        assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (tmp_path / "state").rglob("*")} == {0}
-
-        children = descendants(daemon.process.pid)
-        daemon.process.send_signal(signal.SIGTERM)
-        assert (systemd.recv(99), daemon.process.wait(PATIENCE_S)) == (b"STOPPING=1", 0)
-        assert topics_until(messages, "status")[-1].payload == b"offline"
-        wait_until(lambda: children and not any(map(is_running, children)))
-    log = daemon.log.read_text()
-    assert log.endswith("stopped\n")
-    assert not any(word in log for word in ("ERROR", "Traceback", "sesame"))
-
-
-def test_estimates_outlast_a_broker_that_is_down_and_a_daemon_that_is_killed(config, broker_port, program, tmp_path):
-    with running_daemon(config) as daemon:
-        wait_until(lambda: daemon.log.read_text().count("gravity estimated") >= 3)
-        children = descendants(daemon.process.pid)
-        daemon.process.kill()
-    wait_until(lambda: children and not any(map(is_running, children)))
-    with Store(tmp_path / "state", load_config(config).site, read_only=True) as store:
-        collected = store.starts()
-
-    with mosquitto(program, tmp_path, broker_port), subscription(broker_port) as messages:
-        with running_daemon(config) as daemon:
-            starts = [
-                json.loads(topics_until(messages, "summary")[-1].payload)["start"] for _ in range(len(collected) + 1)
-            ]
-            daemon.process.kill()
-        assert topics_until(messages, "status")[-1].payload == b"offline", "the last will"
-    assert starts[:-1] == collected
-    assert starts[-1] > collected[-1]
-
-
 def test_a_stop_does_not_wait_for_the_history_to_load(config, monkeypatch):
-    stopping, loaded = Event(), []
+    stopping, loaded, config = Event(), [], load_config(config)
 
     def history(_store, until):
-        for start in range(until - 100, until):
+        for start in range(0, until, 60):
             loaded.append(start)
             if len(loaded) == 3:
                 stopping.set()
             yield Readings.of(start, [0], 1, 1e6)
 
     monkeypatch.setattr(Store, "history", history)
-    with running(load_config(config), stopping):
-        assert len(loaded) == 3
+    with Store(config.state_dir, config.site) as store:
+        Estimation(config, lambda: None, stopping).remember(store, until=6000)
+    assert len(loaded) == 3
+
+
+ALL = {"collectors", "plugins", "estimation"}
+CHANGES = {
+    "a comment": ("tmsrd.yaml", "interval:", "# later\ninterval:", set()),
+    "the same, written otherwise": ("tmsrd.yaml", "1m", "60s", set()),
+    "the retention": ("tmsrd.yaml", "interval:", "retention: {sums: 1d}\ninterval:", set()),
+    "a rotated secret": ("secret", "sesame", "open", {"collectors"}),
+    "the broker": ("tmsrd.yaml", "mqtt://", "mqtts://", {"plugins"}),
+    "the estimator": ("tmsrd.yaml", "gravity", "shares", {"estimation"}),
+    "a prefix": ("tmsrd.yaml", "ams: {}", "ams: {prefixes: [10.0.0.0/8]}", {"collectors", "plugins"}),
+    "the order of the nodes": ("tmsrd.yaml", "ams: {}\n    par: {}", "par: {}\n    ams: {}", ALL),
+    "the interval": ("tmsrd.yaml", "1m", "5m", ALL),
+}
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_reload_touches_only_the_parts_that_depend_on_what_changed(config, case):
+    name, old, new, touched = CHANGES[case]
+    before, path = plan_of(load_config(config)), config.with_name(name)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    after = plan_of(load_config(config))
+    assert {part for part in ALL if getattr(before, part) != getattr(after, part)} == touched
 
 
 FAILED_STARTS = {
     "no collector": (lambda port: {"collectors": {}}, 78, "collectors: the daemon has nothing to collect"),
     "no model": (lambda port: {"estimator": {"use": "edtmsr"}}, 78, "edtmsr needs a trained model"),
-    "not a model": (lambda port: {"estimator": {"model": "tmsrd.yaml"}}, 1, "tmsrd.yaml"),
+    "no room": (lambda port: {"retention": {"max_size": "1MB"}}, 78, "max_size: is too small"),
     "state in a file": (lambda port: {"state_dir": "tmsrd.yaml"}, 1, "cannot keep state in"),
     "port taken": (
         lambda port: {

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from made_up_estimates import estimate_of, site_of
 from tmsrd.errors import TmsrdError
 from tmsrd.network import Link
 from tmsrd.readings import Kind, Origin, Readings
-from tmsrd.store import Store
+from tmsrd.store import Store, closings
 
 DAY = 86400
 SITE = site_of()
@@ -46,21 +45,19 @@ def test_state_is_private(tmp_path):
 
 def test_each_plugin_gets_every_estimate_since_it_was_added_until_it_acknowledges(tmp_path):
     with Store(tmp_path, SITE) as store:
-        store.add_cursor("early")
+        closings.cursor_of(store, "early")
         store.add_estimate(estimate_of(SITE, 60))
-        store.add_cursor("late")
+        closings.cursor_of(store, "late")
         store.add_estimate(estimate_of(SITE, 120))
     with Store(tmp_path, site_of(["x", "y"], ["x", "y"], interval_s=300)) as store:
-        store.add_cursor("early")
         for _ in range(2):
-            first, estimate = store.next_estimate("early")
+            estimate, first = closings.after(store, closings.cursor_of(store, "early"))
             np.testing.assert_equal(asdict(estimate), asdict(estimate_of(SITE, 60)))
-        store.acknowledge("early", first)
-        second, estimate = store.next_estimate("early")
-        store.acknowledge("early", second)
-        assert (estimate.start, store.next_estimate("early")) == (120, None)
-        assert store.next_estimate("late")[0] == second
-        assert store.estimated_until() == 180
+        closings.acknowledge(store, "early", first)
+        estimate, second = closings.after(store, closings.cursor_of(store, "early"))
+        assert (estimate.start, closings.after(store, second), closings.waiting(store, first)) == (120, None, 1)
+        assert closings.cursor_of(store, "late") == first
+        assert closings.closed_until(store) == 180
 
 
 LINKS = (Link("a", "c"), Link("c", "a"))
@@ -130,7 +127,7 @@ from tmsrd.network import Network
 from tmsrd.store import Store
 with Store(pathlib.Path({str(tmp_path)!r}), Site("x", 60, Network(("vie", "ams"), "ab")), read_only=True) as store:
     print([len(readings) for readings in store.history(120)])
-    store.add_cursor("x")
+    store.save_state("x", b"")
 """
     with Store(tmp_path, SITE) as store:
         store.add_readings(sample(60))
@@ -139,56 +136,9 @@ with Store(pathlib.Path({str(tmp_path)!r}), Site("x", 60, Network(("vie", "ams")
     assert "readonly" in result.stderr
 
 
-def test_pruning_goes_by_age_but_keeps_the_latest_samples_with_their_sums(tmp_path):
-    with Store(tmp_path, SITE) as store:
-        store.add_cursor("plugin")
-        for start in range(0, 400 * 60, 60):
-            store.add_readings(sample(start) if start < 300 * 60 else total(start))
-            store.add_estimate(estimate_of(SITE, start))
-        for samples_before, first_sample in [(10 * 60, 10), (10**9, 300 - 256)]:
-            for _ in range(7):
-                store.prune(estimates_before=390 * 60, sums_before=350 * 60, samples_before=samples_before)
-            assert [start // 60 for start in store.starts()] == [*range(first_sample, 300), *range(350, 400)]
-            assert len(store.readings(first_sample * 60)) == 10
-        assert store.next_estimate("plugin")[1].start == 390 * 60
-
-
-def test_a_pair_that_is_always_measured_crowds_out_no_wider_sample(tmp_path):
-    """Full samples come first, then one of row 1 and many of row 2. The latest 256 intervals have none of them."""
-    wider = {day: [0, 1, 2] for day in range(3)} | {3: [1]} | {day: [2] for day in range(4, 300)}
-    with Store(tmp_path, site_of(interval_s=DAY)) as store:
-        for day in range(600):
-            store.add_readings(Readings.of(day * DAY, [0], [1], 1.0))
-            if day in wider:
-                tm = np.full((3, 3), np.nan)
-                tm[wider[day]] = 1
-                store.add_readings(Readings.of_matrix(day * DAY, tm))
-        for _ in ("before pruning", "after it"):
-            sizes = {readings.start // DAY: len(readings) for readings in store.history(600 * DAY)}
-            assert [sizes.get(day) for day in (0, 1, 2, 3, 4, 299, 599)] == [10, 10, 10, 4, None, 4, 1]
-            for _ in range(10):
-                store.prune(estimates_before=0, sums_before=0, samples_before=590 * DAY)
-        assert len(store.starts()) <= 512
-
-
 def run_sql(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
-
-
-def test_a_store_of_the_first_format_opens(tmp_path):
-    run_sql(tmp_path / "store.sqlite", Path(__file__).with_name("format_1.sql").read_text())
-    site = site_of(links=(Link("ams", "hub", 10), Link("hub", "ams", 10)), transit=("hub",), at={"par": "ams"})
-    with Store(tmp_path, site) as store:
-        (readings,), (_, estimate) = store.history(120), store.next_estimate("mqtt")
-        assert store.saved_state("flow") == b"templates"
-    assert readings.rows.tolist() == [(3, 4, 0, 0, 7, 0), (0, 2, 1, 0, 9, 0), (0, 1, 0, 1, 1, 0.5)]
-    assert (estimate.start, estimate.nodes, estimate.summary.total_bps) == (60, ("ams", "par", "vie"), 36)
-    tm = np.arange(9).reshape(3, 3)
-    np.testing.assert_equal(
-        (estimate.tm, estimate.low, estimate.high, estimate.measured), (tm, tm / 2, tm * 2, tm == 1)
-    )
-    np.testing.assert_equal((estimate.coarse, estimate.row_error), ([[np.nan, 7], [13, 8]], [0.5, 0.25, np.nan]))
 
 
 def newer(path):
@@ -199,7 +149,7 @@ def newer(path):
 REFUSED = {
     "newer": (newer, "format 99, from a newer tmsrd.*Upgrade"),
     "foreign": (lambda path: run_sql(path, "CREATE TABLE theirs (x)"), "another program's"),
-    "not a database": (lambda path: path.write_bytes(b"garbage" * 999), "damaged.*move it away"),
+    "not a database": (lambda path: path.write_bytes(b"garbage" * 999), "is damaged"),
 }
 
 

@@ -73,7 +73,6 @@ class Closer:
         """
         until = interval + self._interval_s
         self._intake.close(until)
-        metrics.LAST_CLOSE.set_to_current_time()
         for start, end in closings.settled(self._store, self.done_until, until):
             self._finish(start)
             self._pass_over(end)

@@ -16,6 +16,7 @@ from tmsrd.estimation.model_file import load_model
 from tmsrd.pipeline import Pipeline
 from tmsrd.readings import Readings
 from tmsrd.store import Store
+from tmsrd.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,12 @@ class Estimation:
                 self.tuner.hasten()
             self._pipeline = self._new_pipeline()
         self._known_until, self._imports = until, None  # so that a load that fails half-way is begun again
-        self._pipeline.remember(self._paced(store.history(until)))
+        try:
+            self._pipeline.remember(self._paced(store.history(until)))
+        except StoreError:
+            raise
+        except Exception:  # it would fail at every start, and so end all estimates
+            log.exception("only a part of the history could be loaded")
         self._imports = imports
 
     def estimate(self, readings: Readings) -> Estimate | None:

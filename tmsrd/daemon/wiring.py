@@ -152,6 +152,7 @@ class Daemon:
         except StoreError as error:
             store_faults.report(f"the intervals from {utc(self._closer.done_until)} on wait", error)
         finally:
+            metrics.LAST_CLOSE.set_to_current_time()
             self._watchdog.feed()  # a restart is the cure for a hang, but not for an error such as a full disk
         if self._estimation and not self._stopping.is_set():
             self._estimation.tuner.tick(time.time())

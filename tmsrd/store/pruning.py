@@ -13,7 +13,8 @@ from tmsrd.store.store import BEST_SAMPLES, END_OF_TIME, Store
 
 AT_ONCE = 64  # intervals of each sort: none waits for a long delete, and a wrong clock cannot empty the store
 ROUNDS_AT_ONCE = 64
-SHORTER = 0.95
+VACUUM_BYTES = 256 * 10**6  # at once
+SHORTER = 0.95  # by which the ages are cut in each round that finds nothing to delete
 SPARE_SHARE = 0.05
 BYTES_PER_PAIR = 13 + 18  # of an estimate and a fine sample
 RESERVE_BYTES, RESERVE_SHARE = 10**9, 0.05  # the store leaves the lesser of these free on its disk
@@ -63,10 +64,16 @@ class Pruner:
                 rounds += 1
             else:
                 factor *= SHORTER
-        used, free = self._sizes()
-        if free and (used + free > target + spare // 2 or free > used):
+        self._give_back(target + spare // 2, step=min(spare // 4, VACUUM_BYTES))
+
+    def _give_back(self, most_bytes: int, step: int) -> None:
+        """Free pages are used again, so the file is shortened only if it is too long, or mostly empty."""
+        for _ in range(VACUUM_BYTES // step):  # in steps, as each passes through the log
+            used, free = self._sizes()
+            if not free or (used + free <= most_bytes and free <= used):
+                return
             with self._store.database.transaction() as db:
-                db.executescript(f"PRAGMA incremental_vacuum({spare // 4 // PAGE_BYTES})")
+                db.executescript(f"PRAGMA incremental_vacuum({step // PAGE_BYTES}); PRAGMA wal_checkpoint(PASSIVE)")
 
     def _set_limit(self) -> None:
         """On a disk that is nearly full the store stops growing. It doesn't shrink for what others have written."""

@@ -1,0 +1,99 @@
+import random
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from made_up_estimates import estimate_of, site_of
+
+from tmsrd.estimate import Estimate
+from tmsrd.readings import Readings
+from tmsrd.store import Store, closings, salvage
+from tmsrd.store.database import PAGE_BYTES, StoreError
+
+SITE = site_of([f"n{node}" for node in range(16)], [f"g{node // 4}" for node in range(16)])
+STARTS = range(0, 60 * 60, 60)
+ESTIMATES = {start: estimate_of(SITE, start) for start in STARTS}
+SAMPLES = {start: Readings.of_matrix(start, estimate.tm) for start, estimate in ESTIMATES.items()}
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    with Store(folder := tmp_path_factory.mktemp("sound"), SITE) as store:
+        closings.cursor_of(store, "plugin")
+        store.save_state("flow", b"templates")
+        for start in STARTS:
+            store.add_readings(SAMPLES[start])
+            store.add_estimate(ESTIMATES[start])
+    return (folder / "store.sqlite").read_bytes()
+
+
+def read_all(folder):
+    """Whatever comes back must be what was stored. Gives how many samples and estimates did."""
+    with Store(folder, SITE) as store:
+        assert store.saved_state("flow") in (b"templates", b"")
+        history, cursor, estimates = list(store.history(STARTS.stop)), closings.Cursor(0, None), 0
+        for readings in history:
+            assert readings.rows.tobytes() == SAMPLES[readings.start].rows.tobytes()
+        while found := closings.after(store, cursor):
+            outcome, cursor = found
+            if isinstance(outcome, Estimate):
+                np.testing.assert_equal(asdict(outcome), asdict(ESTIMATES[outcome.start]))
+                estimates += 1
+    return len(history), estimates
+
+
+def overwritten(content, at, new):
+    return content[:at] + new + content[at + len(new) :]
+
+
+def flipped(content, at, bit=0):
+    return overwritten(content, at, bytes([content[at] ^ 1 << bit]))
+
+
+def page_with(content, part):
+    return content.index(part) // PAGE_BYTES * PAGE_BYTES
+
+
+TM = ESTIMATES[1800].low.tobytes()[:16]
+# With the least number of samples and of estimates that must be kept.
+DAMAGE = {
+    "a bit of an estimate": (lambda content: flipped(content, content.index(TM)), 60, 59),
+    "a page of zeros": (lambda content: overwritten(content, page_with(content, TM), bytes(PAGE_BYTES)), 60, 50),
+    "cut short": (lambda content: content[: -2 * PAGE_BYTES], 40, 50),
+    "the header": (lambda content: overwritten(content, 0, b"garbage"), 0, 0),
+}
+
+
+@pytest.mark.parametrize("case", DAMAGE)
+def test_a_damaged_store_is_noticed_and_set_aside_whole_and_what_is_intact_is_kept(sound, tmp_path, case):
+    damage, samples, estimates = DAMAGE[case]
+    (tmp_path / "store.sqlite").write_bytes(content := damage(sound))
+    with pytest.raises(StoreError, match="is damaged"):
+        read_all(tmp_path)
+    assert salvage.is_damaged(tmp_path)
+    saved = salvage.set_aside(tmp_path)
+    assert (saved.folder / "store.sqlite").read_bytes() == content
+    assert read_all(tmp_path) == (saved.readings, saved.estimates)
+    assert saved.readings >= samples
+    assert saved.estimates >= estimates
+    assert (salvage.is_damaged(tmp_path), salvage.folders_set_aside(tmp_path)) == (False, [saved.folder])
+
+
+def test_bits_flipped_anywhere_never_give_a_wrong_number(sound, tmp_path):
+    dice, noticed = random.Random(1), 0
+    for trial in range(6):
+        content = sound
+        for _ in range(10):  # half of them in the pages' headers and lists of rows
+            at = dice.randrange(1, len(sound) // PAGE_BYTES) * PAGE_BYTES + dice.randrange(
+                dice.choice([32, PAGE_BYTES])
+            )
+            content = flipped(content, at, dice.randrange(8))
+        (folder := tmp_path / str(trial)).mkdir()
+        (folder / "store.sqlite").write_bytes(content)
+        try:
+            read_all(folder)
+        except StoreError:
+            noticed += 1
+            salvage.set_aside(folder)
+            read_all(folder)
+    assert noticed
