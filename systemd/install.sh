@@ -25,10 +25,14 @@ case $("$python" -c 'import sys; print(sys.base_prefix)') in
 esac
 
 "$python" -m venv /opt/tmsrd
-/opt/tmsrd/bin/pip install --constraint constraints.txt ".${1:+[$(echo "$*" | tr ' ' ,)]}"
+copy=$(mktemp -d) # a build in the clone would leave root's files there
+trap 'rm -rf "$copy"' EXIT
+cp -r pyproject.toml README.md tmsrd collectors plugins "$copy"
+/opt/tmsrd/bin/pip install --constraint constraints.txt "$copy${1:+[$(echo "$*" | tr ' ' ,)]}"
 ln -sf /opt/tmsrd/bin/tmsrd /usr/local/bin/tmsrd
 
-install -d -m 755 /etc/tmsrd
+groupadd --system --force tmsrd-config
+install -d -m 750 -g tmsrd-config /etc/tmsrd # the config may hold secrets
 install -d -m 700 /etc/tmsrd/secrets
 [ -e /etc/tmsrd/tmsrd.yaml ] || install -m 644 etc/tmsrd.yaml /etc/tmsrd/
 install -m 644 systemd/tmsrd.service /etc/systemd/system/

@@ -16,7 +16,6 @@ from tmsrd.config.fields import Section
 from tmsrd.estimate import Estimate
 from tmsrd.health.serving import Address, Listen, Server
 from tmsrd.health.verdict import judge
-from tmsrd.readings import Readings
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -45,9 +44,6 @@ class PrometheusPlugin:
 
     def publish(self, estimate: Estimate) -> None:
         """The metrics are about the daemon. A matrix would be a series for every pair."""
-
-    def publish_readings(self, readings: Readings) -> None:
-        """A daemon that estimates nothing has metrics too."""
 
     def stop(self) -> None:
         self._server.stop()

@@ -5,8 +5,8 @@ set -eu
     echo "Error: this rewrites the system's config, so it runs only in the guest of run.sh." >&2
     exit 1
 }
-exec >/dev/console 2>&1
-trap '(($? == 0)) || { echo "FAILED at: $BASH_COMMAND"; journalctl -u tmsrd --no-pager -n 80; }' EXIT
+exec > >(cat >/dev/console) 2>&1 # a pipe, so that nothing is coloured or paged
+trap '(($? == 0)) || { echo "FAILED at: $BASH_COMMAND"; journalctl -u tmsrd -n 80; sleep 2; }' EXIT
 config=/etc/tmsrd/tmsrd.yaml
 drop_ins=/etc/systemd/system/tmsrd.service.d
 secret=s3cret-community
@@ -38,6 +38,7 @@ collectors:
 estimator: {use: edtmsr-plus, samples: {expected: false}}
 plugins: {prometheus: }
 END
+setpriv --reuid nobody --regid nogroup --clear-groups cat $config && exit 1
 tmsrd check
 systemctl start tmsrd
 is ActiveState active
@@ -86,4 +87,4 @@ systemctl stop tmsrd
 passed "it captures packets with the drop-in"
 
 logged --grep $secret && exit 1
-echo "ALL PASSED"
+echo "ALL PASSED" >/dev/console

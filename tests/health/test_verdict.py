@@ -136,6 +136,13 @@ def test_status_needs_no_secret_no_valid_config_and_no_short_path(tmp_path):
     assert not list(folder.iterdir())
 
 
+@pytest.mark.parametrize(("text", "words"), [("- a", "no tmsrd is running"), ("a: [", "give --state-dir")])
+def test_status_with_a_spoilt_config(tmp_path, monkeypatch, text, words):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path))
+    (tmp_path / "tmsrd.yaml").write_text(text)
+    assert words in status("-c", tmp_path / "tmsrd.yaml").output
+
+
 @pytest.mark.parametrize("daemon", ["never ran", "was killed", "is stuck"])
 def test_status_without_an_answer(tmp_path, monkeypatch, daemon):
     monkeypatch.setattr(line, "ANSWER_S", 0.1)

@@ -41,12 +41,13 @@ def command(config_path: Path, state_dir: Path | None, show_all: bool, as_json: 
 def _state_dir(config_path: Path) -> Path:
     """Reads only this key: the secrets may be out of reach, and the rest may have been spoilt since the start."""
     try:
-        stated = read_document(config_path).data.get("state_dir")
+        data = read_document(config_path).data
     except ConfigError as error:
         if config_path != DEFAULT_CONFIG:
             raise ConfigError(f"{error}\nTo ask the daemon all the same, give --state-dir.") from None
         click.echo(f"{error}\nAsking at {default_state_dir()} all the same.\n", err=True)
-        stated = None
+        data = None
+    stated = isinstance(data, dict) and data.get("state_dir")
     return config_path.parent / os.path.expanduser(str(stated)) if stated else default_state_dir()  # noqa: PTH111
 
 
