@@ -73,7 +73,7 @@ class Columns:
             aside=f"(?i){aside}|{re.escape(layout.names[0])}" if layout.names[0] else aside,  # joined files repeat it
         )
         texts, numbers = ([names[ours] for ours in kind if ours in names] for kind in (TEXTS, NUMBERS))
-        return cls(read_table(layout, texts, numbers), names)
+        return cls(read_table(layout, texts, numbers, decimal=NUMBERS["duration"]), names)
 
     def __len__(self) -> int:
         return len(self.table.numbers[self.names["octets"]])

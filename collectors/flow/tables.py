@@ -20,6 +20,7 @@ from .flows import Flows, Scheme, Side
 from .table_columns import AddressColumn, Columns
 
 UNNAMED = ip_address("0.0.0.0")  # the exporter of records that name none
+MIN_TIME_MS = 10**11  # 1973. An unset time prints as 1970, and a spreadsheet's day number reads as that too.
 TIME_IN_NAME = re.compile(r"(?<!\d)(?:(\d{4})-?(\d\d)-?(\d\d)[-_T.]?(\d\d)[-_:h]?(\d\d)(?:[-_:]?00)?|(\d{10}))(?!\d)")
 
 
@@ -59,7 +60,9 @@ def read_tables(paths: Sequence[Path], interval_s: int) -> Records:
 
 def _spans(columns: Columns) -> tuple[Ints, Ints]:
     start_ms = end_ms = columns.times_ms("start")
-    columns.table.refuse_cell(start_ms == 0, columns.names["start"], "is unset. Make the exporter send flows' times.")
+    columns.table.refuse_cell(
+        start_ms < MIN_TIME_MS, columns.names["start"], "is not a flow's time. Have the exporter send those."
+    )
     if (duration_s := columns.numbers("duration", 2**31)) is not None:
         end_ms = start_ms + np.rint(duration_s * 1000).astype(np.int64)
     elif "end" in columns.names:

@@ -166,7 +166,7 @@ CASES = {
         EXPECTED,
     ),
     "saved by a spreadsheet": (
-        "\ufeffFlows;;\r\n" + FORWARD.upper().replace(",", ";").replace("\n", "\r\n"),
+        "\ufeffFlows;;\r\n" + FORWARD.upper().replace(",60,", ",60.000,").replace(",", ";").replace("\n", "\r\n"),
         "",
         EXPECTED,
     ),
@@ -230,6 +230,7 @@ FAULTS = {
     "one bin": ({"20260314-1200.csv": BINS}, "", "three or more bins"),
     "bins too long": ({f"20260314-12{m}0.csv": BINS for m in range(3)}, "", "600 s apart"),
     "no address": ({"f.csv": FORWARD.replace("10.1.0.9", "2001:db..1", 1)}, "", r"f\.csv:2: da '2001:db\.\.1' is not"),
+    "unset time": ({"f.csv": FORWARD.replace("2026-03-14T12", "1970-01-01T00")}, "", r"f\.csv:2: .* not a flow's time"),
     "no count": ({"f.csv": FORWARD.replace("7500", "7.5 M", 1)}, "", r"f\.csv:2: ibyt '7\.5 M' is not a number"),
     "cut short": ({"f.csv": FORWARD + "2026-03-14 12:03:00,60,10.0"}, "", r"f\.csv:5: this row's cells"),
     "statistics": ({"f.csv": steady("@,60,10.0.0.9,7500", "ts,td,val,ibyt\n")}, "", "not statistics"),

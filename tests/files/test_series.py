@@ -131,7 +131,7 @@ def test_a_series_keeps_its_topology(save):
 def test_real_series(shared, name, step_s):
     path = shared / "data" / f"{name}.npz"
     with np.load(path) as raw:
-        nodes, last, time = tuple(raw["nodes"].tolist()), raw["tm"][-1], raw["time"][-1]
-    readings = read_inputs([path], Site(name, step_s, Network(nodes, nodes)))[-1]
-    assert readings.start == time
-    np.testing.assert_array_equal(readings.rows["bps"], last.ravel())
+        nodes, last, time = tuple(raw["nodes"].tolist()), raw["tm"][-1], raw["time"]
+    history = read_inputs([path], Site(name, step_s, Network(nodes, nodes)))
+    assert history.starts.tolist() == time.tolist()  # none is taken for corrupt
+    np.testing.assert_array_equal(history[-1].rows["bps"], last.ravel())

@@ -1,5 +1,6 @@
 """`tmsrd export`."""
 
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tmsrd.config import Config, load_config
 from tmsrd.errors import TmsrdError
 from tmsrd.files.exporting import Coverage, every_matrix
 from tmsrd.files.formats import BY_ENDING, FORMATS, writing
+from tmsrd.files.progress import unreported
 from tmsrd.files.statistics import busy_hour, percentile_95
 from tmsrd.files.times import format_time
 from tmsrd.store import Store
@@ -48,7 +50,7 @@ def command(
     with (
         writing(output, name, keep=(config_path, store_path)) as write,
         Store(config.state_dir, config.site, read_only=True) as store,
-        progress_bars() as progress,
+        progress_bars() if output else nullcontext(unreported) as progress,
     ):
         stored = Matrices(store, since or 0, END_OF_TIME if until is None else until)
         matrices = every_matrix(store, stored, config, progress, bands=what == "matrices")

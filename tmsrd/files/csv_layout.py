@@ -107,7 +107,9 @@ def find_layout(path: Path, required: Collection[str], optional: Collection[str]
     """The header is the first row that names the required columns, and what parts them is the delimiter."""
     if not (lines := _first_lines(path)):
         raise TmsrdError(f"{path}:1: the file is empty. It needs the columns {', '.join(required)}.")
-    delimiter, line, names = max(_first_rows(lines), key=lambda row: sum(name in row[-1] for name in required))
+    delimiter, line, names = _header(lines, required) or max(
+        _first_rows(lines), key=lambda row: sum(name in row[-1] for name in required)
+    )
     wanted = [*required, *optional]
     layout = Layout(path, delimiter, line, names, {name: names.index(name) for name in wanted if name in names})
     if missing := [name for name in required if name not in names]:
@@ -123,7 +125,7 @@ def find_layout(path: Path, required: Collection[str], optional: Collection[str]
 
 
 def header_has(path: Path, columns: Collection[str]) -> bool:
-    return any(set(columns) <= set(names) for _, _, names in _first_rows(_first_lines(path)))
+    return _header(_first_lines(path), columns) is not None
 
 
 def spreadsheet_cell(text: str) -> str:
@@ -161,10 +163,18 @@ def _has_tidy_quotes(lines: str, delimiter: str) -> bool:
     if '"' not in lines:
         return True
     octets = np.frombuffer(f"\n{lines}\n".encode(errors="surrogateescape"), np.uint8)
-    quotes, is_edge = np.flatnonzero(octets == ord('"')), np.isin(np.arange(256), list(f'{delimiter}"\r\n'.encode()))
+    quotes, is_edge = np.flatnonzero(octets == ord('"')), np.zeros(256, bool)
+    is_edge[list(f'{delimiter}"\r\n'.encode())] = True
     line_ends = np.flatnonzero((octets == ord("\n")) | (octets == ord("\r")))
     closed = not (np.searchsorted(quotes, line_ends) % 2).any()
-    return bool(closed and is_edge[octets[quotes[::2] - 1]].all() and is_edge[octets[quotes[1::2] + 1]].all())
+    return bool(closed and is_edge.take(octets.take(np.append(quotes[::2] - 1, quotes[1::2] + 1))).all())
+
+
+def _header(lines: list[str], columns: Collection[str]) -> tuple[str, int, tuple[str, ...]] | None:
+    text = "".join(lines).casefold()
+    if not all(name in text for name in columns):  # far quicker than parsing, where a folder has thousands of files
+        return None
+    return next((row for row in _first_rows(lines) if set(columns) <= set(row[-1])), None)
 
 
 def _first_rows(lines: list[str]) -> Iterator[tuple[str, int, tuple[str, ...]]]:

@@ -82,8 +82,13 @@ class Table:
         self.refuse(rows, lambda row: f"{name} {row[name]!r} {problem}")
 
 
-def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str]) -> Table:
-    """The wanted columns. The first of `numbers` must be one that the layout requires."""
+def read_table(
+    layout: Layout, texts: Collection[str], numbers: Collection[str], decimal: Collection[str] = ()
+) -> Table:
+    """The wanted columns. The first of `numbers` must be one that the layout requires.
+
+    In the columns named in `decimal`, a mark is known to start decimals.
+    """
     try:
         values, arrays = _scan(layout, texts, numbers)
     except (csv.Error, duckdb.InvalidInputException, duckdb.ConversionException) as error:
@@ -95,7 +100,7 @@ def read_table(layout: Layout, texts: Collection[str], numbers: Collection[str])
         {name: arrays.get(name, np.broadcast_to(np.nan, count)) for name in numbers},
     )
     table.refuse(arrays["misfit"], lambda _: layout.misfit)
-    _check_forms(table, {name: arrays[f"{name}_form"] for name in numbers if name in layout.columns})
+    _check_forms(table, {name: arrays[f"{name}_form"] for name in numbers if name in layout.columns}, decimal)
     return table
 
 
@@ -156,7 +161,7 @@ def _unreadable(layout: Layout) -> TmsrdError:
     return TmsrdError(f"{layout.path}: not valid CSV, or it changed while it was read. Save it again as CSV UTF-8.")
 
 
-def _check_forms(table: Table, forms: dict[str, NDArray[np.uint8]]) -> None:
+def _check_forms(table: Table, forms: dict[str, NDArray[np.uint8]], decimal: Collection[str]) -> None:
     """Refuse what is no number, and 1,234 or 1.234 unless the rest of the file shows what its mark means."""
     found = {form for form in _Form for column in forms.values() if (column == form).any()}
     unclear = []
@@ -167,5 +172,5 @@ def _check_forms(table: Table, forms: dict[str, NDArray[np.uint8]]) -> None:
 
     for name, column in forms.items():
         table.refuse_cell(column == _Form.NO_NUMBER, name, _NO_NUMBER)
-        for form in unclear:
+        for form in () if name in decimal else unclear:
             table.refuse_cell(column == form, name, _AMBIGUOUS)

@@ -1,7 +1,6 @@
 """The INPUT files of the offline commands."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path
@@ -14,7 +13,7 @@ from tmsrd.errors import TmsrdError
 from tmsrd.files.averaging import averaged
 from tmsrd.files.captures import CAPTURE_ENDINGS, is_capture, is_flow_csv, read_captures, read_flow_csv
 from tmsrd.files.history import History
-from tmsrd.files.progress import Progress
+from tmsrd.files.progress import Progress, unreported
 from tmsrd.files.readings_csv import read_readings_csv
 from tmsrd.files.rules import names_of
 from tmsrd.files.series import read_series, samples_of
@@ -41,14 +40,14 @@ ENDINGS = {
 
 
 def read_inputs(
-    paths: Sequence[Path], site: Site, progress: Progress = lambda task, done, total: None, config: Config | None = None
+    paths: Sequence[Path], site: Site, progress: Progress = unreported, config: Config | None = None
 ) -> History:
     """The readings of all the files, which are checked in full before any is given out. Flows need the `config`."""
     formats = {path: format_of(path) for path in files_in(paths)}
-    by_step: dict[int, list[History]] = defaultdict(list)
+    by_step: dict[int, list[History]] = {}
     try:
         for history, step_s in _read(formats, site, progress, config):
-            by_step[step_s].append(history)
+            by_step[step_s] = [*by_step.pop(step_s, []), history]  # so that the latest file's step comes last
     except OSError as error:
         raise TmsrdError(f"{error.filename or names_of(paths)}: {error.strerror}.") from error
     history = History.merge([averaged(History.merge(own), step_s, site.interval_s) for step_s, own in by_step.items()])

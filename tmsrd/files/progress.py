@@ -7,6 +7,10 @@ Progress = Callable[[str, int, int], None]  # a task, and how much of how much i
 T = TypeVar("T")
 
 
+def unreported(task: str, done: int, total: int) -> None:
+    """For when nobody is watching."""
+
+
 def counted(items: Iterable[T], task: str, total: int, progress: Progress) -> Iterator[T]:
     progress(task, 0, total)
     for done, item in enumerate(items, 1):

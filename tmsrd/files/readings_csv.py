@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from tmsrd.files.history import History, latest
 from tmsrd.files.times import parse_times
 from tmsrd.names import match_names
 from tmsrd.network import Network
-from tmsrd.readings import Kind, Origin, Readings
+from tmsrd.readings import READING, Kind, Origin, Readings
 
 COLUMNS = ("time", "src", "dst", "bps")
 BAND = ("low", "high")
@@ -50,19 +51,30 @@ def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
         _check_no_self_traffic(table, src, dst, ~is_link & (bps > 0), site.network)
 
     is_pair = ~is_link & (src < len(site.network.nodes)) & (dst < len(site.network.nodes))
-    known = np.flatnonzero(_is_sound(starts, interval, bps, is_pair))
-    order = known[np.argsort(interval[known], kind="stable")]
-    edges = np.searchsorted(interval[order], np.arange(len(starts) + 1, dtype=interval.dtype))
+    columns = {"src": src, "dst": dst, "kind": kind, "origin": origin, "bps": bps, "error": error}
+    return _history(starts, interval, _is_sound(starts, interval, bps, is_pair), columns), step_s
+
+
+def _history(
+    starts: NDArray[np.int64], interval: NDArray[np.int32], sound: NDArray[np.bool_], columns: dict[str, NDArray[Any]]
+) -> History:
+    order = None  # most files need no sorting
+    if not sound.all() or (interval[1:] < interval[:-1]).any():
+        order = np.flatnonzero(sound)
+        order = order[np.argsort(interval[order], kind="stable")]
+        interval = interval[order]
+    edges = np.searchsorted(interval, np.arange(len(starts) + 1, dtype=interval.dtype))
 
     def at(start: int) -> Readings:
-        index = np.searchsorted(starts, start)
-        rows = order[edges[index] : edges[index + 1]]
-        errors = np.fmax(error[rows], 0)  # an empty error is zero
-        return latest(
-            Readings.of(start, src[rows], dst[rows], bps[rows], kind=kind[rows], origin=origin[rows], error=errors)
-        )
+        index = starts.searchsorted(start)
+        first, after = edges[index : index + 2]
+        rows, own = np.empty(after - first, READING), slice(first, after) if order is None else order[first:after]
+        for name, column in columns.items():
+            rows[name] = column[own]
+        rows["error"] = np.fmax(rows["error"], 0)  # an empty error is zero
+        return latest(Readings(start, rows))
 
-    return History(starts[np.diff(edges) > 0], at), step_s
+    return History(starts[np.diff(edges) > 0], at)
 
 
 def times_of(table: Table) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
