@@ -51,7 +51,7 @@ def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
         _check_no_self_traffic(table, src, dst, ~is_link & (bps > 0), site.network)
 
     is_pair = ~is_link & (src < len(site.network.nodes)) & (dst < len(site.network.nodes))
-    columns = {"src": src, "dst": dst, "kind": kind, "origin": origin, "bps": bps, "error": error}
+    columns: dict[str, Any] = {"src": src, "dst": dst, "kind": kind, "origin": origin, "bps": bps, "error": error}
     return _history(starts, interval, _is_sound(starts, interval, bps, is_pair), columns), step_s
 
 

@@ -12,7 +12,7 @@ from tmsrd.files.matrix import Matrix
 
 HOUR_S = 3600
 MIN_GATHERED = 64  # matrices between two selections of the highest rates
-PAIRS_AT_ONCE = 256
+PAIRS_AT_ONCE = 64
 
 
 class _Marks:
@@ -84,12 +84,12 @@ def percentile_95(matrices: Iterable[Matrix], at_most: int, span: Callable[[], t
     """As links are billed: each pair's highest rate once the top 5% are left out.
 
     There are `at_most` matrices, and after the last `span` gives the time that they stand for. Only the top 5% are
-    held, and as many again between selections.
+    held, and twice as many again between selections.
     """
     matrices = iter(matrices)
     first = next(matrices)
     marks, kept = _Marks(first.nodes), at_most // 20 + 1
-    top = np.full((kept + max(kept, MIN_GATHERED), first.tm.size), -1, np.float32)  # -1 is below any rate
+    top = np.full((kept + max(2 * kept, MIN_GATHERED), first.tm.size), -1, np.float32)  # -1 is below any rate
     filled = kept
     for matrix in chain([first], matrices):
         marks.add(matrix)
@@ -107,6 +107,6 @@ def _select(rates: NDArray[np.float32], kept: int) -> None:
     """Move each column's highest to its first rows. A few columns at a time stay in the CPU's cache."""
     for first in range(0, rates.shape[1], PAIRS_AT_ONCE):
         columns = rates[:, first : first + PAIRS_AT_ONCE]
-        own = columns.T.copy()
+        own = columns.copy().T.copy()  # twice as fast as turning them where they lie
         own.partition(-kept, axis=1)
         columns[:kept] = own[:, -kept:].T

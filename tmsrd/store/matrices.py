@@ -15,6 +15,11 @@ from tmsrd.store.store import IN_FORCE, Store
 STANDARD_ERRORS = 1.645  # on each side, for a 90% band
 
 
+@cache
+def _unknown(size: int) -> NDArray[np.float32]:
+    return np.broadcast_to(np.float32(np.nan), (size, size))
+
+
 class Matrices:
     """Those that start at or after `since` and before `until`, for the site's network as it is now."""
 
@@ -89,7 +94,7 @@ class Matrices:
         nodes = self._store.network_of(row["layout"]).nodes
         measured, age_s, row_error = (np.frombuffer(row[name], blobs.STORED_ARRAYS[name]) for name in row.keys()[-3:])
         tm, measured = tm.reshape(len(nodes), -1), measured.reshape(len(nodes), -1)
-        no_band, end = np.broadcast_to(np.float32(np.nan), tm.shape), row["start"] + self._interval_s
+        no_band, end = _unknown(len(nodes)), row["start"] + self._interval_s
         return self._carried_over(
             Matrix(row["start"], end, nodes, tm, no_band, no_band, measured, ~np.isnan(age_s), row_error)
         )
