@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
@@ -19,12 +19,7 @@ from tmsrd.plugins.prometheus import PrometheusPlugin
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return median(times)
+    return median(timeit.repeat(work, number=1, repeat=5))
 
 
 def rows() -> Iterator[Row]:

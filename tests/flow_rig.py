@@ -34,11 +34,15 @@ def write_config(folder, collectors, interval=INTERVAL_S, **network):
     return path
 
 
-def printed(path):
-    """What `tmsrd flows` prints."""
+def run_flows(path):
     runner = CliRunner()
     runner.mix_stderr = False  # as it is from click 8.2 on
-    result = runner.invoke(main, ["flows", str(path)])
+    return runner.invoke(main, ["flows", str(path)])
+
+
+def printed(path):
+    """What `tmsrd flows` prints."""
+    result = run_flows(path)
     assert result.exit_code == 0, result.output
     return list(csv.DictReader(io.StringIO(result.stdout)))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from flow_datagrams import NOW, ethernet, flow, ip_packet, shorts, udp_frame, whole, words, write_capture, write_frames
-from flow_rig import INTERVAL_S, ONE, TWO, printed, write_config
+from flow_rig import INTERVAL_S, ONE, TWO, printed, run_flows, write_config
 
 from tmsrd.cli import main
 from tmsrd.config import load_config
@@ -55,7 +55,7 @@ def test_a_capture_that_is_cut_anywhere_gives_records_or_one_message(tmp_path, e
     octets = path.read_bytes()
     for size in range(0, len(octets), 7):
         path.write_bytes(octets[:size])
-        result = CliRunner().invoke(main, ["flows", str(path)])
+        result = run_flows(path)
         assert result.exit_code == 0 or (result.exit_code, result.stdout) == (1, "")
         assert result.exit_code == 0 or "not a pcap or pcapng file" in result.stderr
     assert len(result.stdout.splitlines()) >= 2
