@@ -163,6 +163,10 @@ def test_imported_history_is_used_once_it_is_whole_and_is_never_published(daemon
     assert sample_age_s(T0 + 60) == 10**8 // 60 * 60 + 60
     daemon.store.add_readings(totals(T0 + 120), imported=1)
     assert daemon.close(T0 + 120) == [(2, 3, "no_readings")]
+    # As when what was imported is of the time for which the daemon was down.
+    daemon.store.add_readings(Readings.of_matrix(T0 + 180, [[1e6] * 3] * 3), imported=1)
+    daemon.close(T0 + 180)
+    assert sample_age_s(T0 + 240) == 60
 
 
 ADVICE = {

@@ -20,7 +20,7 @@ sys.path[0] = str(Path(__file__).parents[1])
 from faults import audit, damage, outages, soak  # noqa: E402
 from faults.rig import Rig  # noqa: E402
 
-AT_ONCE = 3
+AT_ONCE = 4
 HOUR_S = outages.HOUR_S
 SOAK = {"intervals": 10_000, "max_size": 30 * 10**6}
 

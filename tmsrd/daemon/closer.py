@@ -43,13 +43,7 @@ class Closer:
         self._pruner = Pruner(store, retention)
         self._unstored: Outcome | None = None
         self.done_until = closings.closed_until(store) or min([intake.open_from, *store.starts(collected=True)[:1]])
-
-    def prepare(self, now: float) -> None:
-        """Do now what would make the first close slow."""
-        self.follow_clock(now)
         self._show_size()
-        if self._estimation:
-            self._estimation.remember(self._store, until=self.done_until)
 
     def follow_clock(self, now: float) -> None:
         """If time that has not yet come is closed, the clock was set back. Go back with it."""
@@ -73,6 +67,8 @@ class Closer:
         """
         until = interval + self._interval_s
         self._intake.close(until)
+        if self._estimation and self._unstored is None:  # the history loads while the first interval is collected
+            self._estimation.remember(self._store, until=self.done_until)
         for start, end in closings.settled(self._store, self.done_until, until):
             self._finish(start)
             self._pass_over(end)

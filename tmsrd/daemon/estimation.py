@@ -43,14 +43,14 @@ class Estimation:
         self._advice: dict[str, str | None] = {}
 
     def remember(self, store: Store, until: int) -> None:
-        """Load the history: at the start, after an import, and after the clock was set back."""
+        """Load the history: at the start, after an import or a clock set back, and if some was passed over."""
         imports = store.finished_imports()
         if self._known_until is not None:
-            if imports == self._imports and until >= self._known_until:
+            if imports == self._imports and until >= self._known_until and not store.starts(self._known_until, until):
                 return
             if imports != self._imports:
                 log.info("history was imported, and is being loaded")
-                self.tuner.hasten()
+                getattr(self.tuner, "hasten", bool)()
             self._pipeline = self._new_pipeline()
         self._known_until, self._imports = until, None  # so that a load that fails half-way is begun again
         try:
@@ -60,6 +60,7 @@ class Estimation:
         except Exception:  # it would fail at every start, and so end all estimates
             log.exception("only a part of the history could be loaded")
         self._imports = imports
+        log.info("the history before %s is loaded", utc(until))
 
     def estimate(self, readings: Readings) -> Estimate | None:
         self._known_until = readings.start + self._config.site.interval_s

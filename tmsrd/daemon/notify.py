@@ -7,6 +7,7 @@ import time
 
 log = logging.getLogger(__name__)
 
+SEND_S = 5
 FEED_EVERY_S = 0.5  # at most
 
 
@@ -15,7 +16,8 @@ def notify(state: str) -> None:
         return
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
-            line.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address.startswith("@") else address)
+            line.settimeout(SEND_S)
+            line.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
     except OSError as error:
         log.warning("cannot notify systemd at %s: %s", address, error)
 

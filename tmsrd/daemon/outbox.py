@@ -52,6 +52,7 @@ class Outbox:
         self._stopped.set()
         self._stop_plugin()
         self._thread.join(STOP_S)
+        self._stop_plugin()  # if it was still starting
         metrics.OUTBOX_WAITING.remove(self._name)
         health.unflag("publish", self._subject)
 

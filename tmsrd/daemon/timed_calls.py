@@ -14,14 +14,14 @@ class HangError(Exception):
 class TimedCalls:
     def __init__(self, name: str) -> None:
         self._name = name
-        self._left_behind: list[Future[None]] = []
+        self._left_behind: list[Future[object]] = []
 
-    def call(self, function: Callable[[], None], limit_s: float, is_excused: Callable[[], bool] = bool) -> None:
+    def call(self, function: Callable[[], object], limit_s: float, is_excused: Callable[[], bool] = bool) -> None:
         """Raise what it raises, or HangError. The time starts again whenever it `is_excused`."""
         self._left_behind = [call for call in self._left_behind if not call.done()]
         if len(self._left_behind) >= MAX_LEFT_BEHIND:
             raise HangError(f"{MAX_LEFT_BEHIND} calls to it still hang, so it gets no more. Restart the daemon.")
-        call: Future[None] = Future()
+        call: Future[object] = Future()
 
         def run() -> None:
             try:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def running(plan: Plan, stopping: Event, watchdog: Watchdog) -> Iterator["Daemon"]:
-    """Once `stopping` is set no interval is estimated, and a start that is loading its history is cut short."""
+    """Once `stopping` is set no interval is estimated, and the loading of history is cut short."""
     with Store(plan.config.state_dir, plan.config.site) as store:
         daemon = Daemon(plan, store, stopping, watchdog)
         try:
@@ -141,8 +141,6 @@ class Daemon:
         metrics.INTERVAL.set(store.site.interval_s)
         metrics.CLOSE_DELAY.set(self.schedule.delay_s)
         self._closer = Closer(self._intake, store, self._estimation, retention, self._wake, self._stopping)
-        with suppress(StoreError):  # the first close meets the same, and reports it
-            self._closer.prepare(time.time())
         self.reschedule()
 
     def _close(self, interval: int) -> None:
