@@ -95,6 +95,16 @@ def test_a_damaged_model_is_set_aside_and_the_previous_one_is_used(tmp_path, cap
     assert caplog.text.count("is set aside as") == 2
 
 
+def test_tuning_can_be_made_due_at_once(tmp_path):
+    tuner = Tuner(configured(tmp_path))
+    try:
+        tuner.hasten()
+        tuner.tick(NOW)
+        assert tuner.process.is_tuning
+    finally:
+        tuner.stop()
+
+
 def test_tuning_that_is_off_starts_nothing(folder):
     tuner = Tuner(configured(folder, tuning={"enabled": False}))
     for now in (NOW - DAY, NOW):

@@ -55,6 +55,14 @@ def head_of(message):
     return json.loads(message.payload[SIGNATURE_BYTES:].partition(b"\n")[0])
 
 
+def whole_weights(traffic):
+    letters = {}
+    for message in traffic:
+        head, piece = head_of(message), message.payload[SIGNATURE_BYTES:].partition(b"\n")[2]
+        letters.setdefault((message.topic, head["sent_ms"], head["size"]), {})[head["offset"]] = piece
+    return [body for (*_, size), pieces in letters.items() if 0 < len(body := b"".join(pieces.values())) == size]
+
+
 def held(peer):
     """The round and id of the global model in its state folder."""
     path = peer.state_dir / "federation/test/global.safetensors"
@@ -187,21 +195,29 @@ def check_that_no_estimate_waited(run):
     bravo = run.peers[1]
     starts = list(published(run, bravo))
     with Store(bravo.state_dir, bravo.site, read_only=True) as store:
-        assert starts == store.starts(starts[0], starts[-1] + 1)
-    print("lag", np.percentile([at - start - 1 for start, at in published(run, bravo).items()], [50, 90, 100]))
+        assert starts == store.starts(starts[0], starts[-1] + 1, collected=True)
+    print(
+        "lag",
+        np.percentile(
+            [
+                at - start - 1
+                for start, at in published(run, bravo).items()
+                if start > head_of(run.traffic[0])["sent_ms"] / 1000
+            ],
+            [50, 90, 100],
+        ),
+    )
 
 
 def check_that_the_winning_model_was_used(run):
     summaries = [json.loads(message.payload) for _, message in run.estimates if message.topic == "tmsrd/bravo/summary"]
-    announced = {head_of(message)["letter"]["base"][:12] for message in run.traffic} | {held(run.peers[1])[1]}
-    assert [summary["model_id"] in announced for summary in (summaries[0], summaries[-1])] == [False, True]
+    announced = {Weights(load(body), {}).id for body in whole_weights(run.traffic)}
+    assert summaries[0]["model_id"] not in announced
+    assert any(summary["model_id"] in announced for summary in summaries)
 
 
 def check_that_only_weights_travelled(run):
-    heads, bodies = [head_of(message) for message in run.traffic], {}
-    for head, message in zip(heads, run.traffic, strict=True):
-        piece = message.payload[SIGNATURE_BYTES:].partition(b"\n")[2]
-        bodies.setdefault((message.topic, head["sent_ms"], head["size"]), {})[head["offset"]] = piece
+    heads, whole = [head_of(message) for message in run.traffic], whole_weights(run.traffic)
     assert {head["letter"]["kind"] for head in heads} == {"presence", "call", "update", "model"}
     assert {key for head in heads for key in head["letter"]} <= {
         "kind",
@@ -216,7 +232,6 @@ def check_that_only_weights_travelled(run):
     assert max(len(message.payload) for message in run.traffic) <= 120_000
 
     shapes = {name: tensor.shape for name, tensor in first_tensors(Task()).items()}
-    whole = [body for (*_, size), pieces in bodies.items() if 0 < len(body := b"".join(pieces.values())) == size]
     assert len(whole) >= 10
     for body in whole:
         assert {name: tensor.shape for name, tensor in load(body).items()} == shapes

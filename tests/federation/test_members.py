@@ -160,7 +160,7 @@ def test_only_the_coordinator_calls_and_publishes_and_only_once_a_period(join):
 
 @pytest.mark.parametrize("late", "ac")
 def test_a_latecomer_gets_the_current_model_with_no_round(join, tmp_path, late):
-    current = model(this_round() - EVERY, 7)
+    current = model(this_round() - 60, 7)  # from when `every` was shorter
     early = "abc".replace(late, "")
     for name in early:
         (tmp_path / name).mkdir()

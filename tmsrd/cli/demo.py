@@ -25,7 +25,7 @@ MAX_PEERS = 8  # each takes two processes with torch
     "--replay",
     type=PATH,
     metavar="INPUT",
-    help="A series .npz. Train edtmsr briefly on its start, then play the intervals that follow.",
+    help="Matrices or readings. Train edtmsr briefly on its start, then play the intervals that follow.",
 )
 @click.option(
     "--peers",

@@ -56,6 +56,10 @@ class Tuner:
             self.process = self.process or TrainingProcess(self._job)
             self.process.tick(now if not self.process.is_tuning and self._is_tuning_due(now) else None)
 
+    def hasten(self) -> None:
+        """Make tuning due at the next tick, as there is new history to learn from."""
+        self._note_try(0)
+
     def stop(self) -> None:
         if self.process:
             self.process.stop()
@@ -66,13 +70,16 @@ class Tuner:
         since = now - self._last_try.stat().st_mtime if self._last_try.exists() else None
         if not self._tuning.enabled or (since is not None and 0 <= since < self._tuning.every):
             return False
+        return self._note_try(now) and since is not None
+
+    def _note_try(self, at: float) -> bool:
         try:
             self._last_try.touch(0o600)
-            os.utime(self._last_try, (now, now))
+            os.utime(self._last_try, (at, at))
         except OSError as error:
             health.flag("train", "tuning", f"cannot write {self._last_try}: {error.strerror}. Check the disk.")
             return False
-        return since is not None
+        return True
 
 
 def _ids(model: Model | None) -> list[str]:

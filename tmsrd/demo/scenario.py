@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
-from tmsrd.files import read_series
+from tmsrd.files.outline import series_in
 from tmsrd.network import Network
 
 SEED, NODES = 1, 16
@@ -61,7 +61,7 @@ def for_peers(count: int, path: Path | None) -> list[Scenario]:
 
 
 def _complete_matrices(path: Path) -> tuple[Network, NDArray[np.floating]]:
-    series = read_series(path)
+    series = series_in([path])
     count = len(series.nodes)
     if not 2 <= count <= MAX_NODES:
         raise TmsrdError(f"{path}: the demo plays 2 to {MAX_NODES} nodes, and this has {count}. Use `tmsrd estimate`.")

@@ -28,6 +28,11 @@ class GlobalModel:
     def id(self) -> str:
         return hashlib.sha256(self.packed).hexdigest()
 
+    @property
+    def label(self) -> str:
+        """For people: the `model_id` of estimates that are made with these weights."""
+        return Weights(self.tensors, {}).id
+
     def save(self, path: Path) -> None:
         save_privately(Model({"global": Weights(self.tensors, {"round": self.round})}), path)
 

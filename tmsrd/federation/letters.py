@@ -36,8 +36,8 @@ class Terms(Strict):
 
 
 class Scores(Strict):
-    loss_before: float = Field(ge=-1e30, le=1e30)
-    loss_after: float = Field(ge=-1e30, le=1e30)
+    loss_before: float
+    loss_after: float
 
 
 class Letter(Strict):

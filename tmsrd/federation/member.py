@@ -41,7 +41,7 @@ class Member:
         self.held = GlobalModel.load(self._path, first)
         self._changed, self._beat_now = Condition(), Event()
         self._sightings: dict[str, Sighting] = {}
-        self._arrival_at = 0.0  # of the latest peer to come online
+        self._arrival_at = time.monotonic()  # of the latest peer to come online
         self._call: Call | None = None  # the latest from a coordinator
         self._answered: Call | None = None
         self._open: Letter | None = None  # the call for which this peer is gathering updates
@@ -115,12 +115,12 @@ class Member:
             model.save(self._path)
             self.held = model
             self._changed.notify_all()
-        log.info("Round %d gave the global model %s, from %s.", model.round, model.id[:12], origin)
+        log.info("Round %d gave the global model %s, from %s.", model.round, model.label, origin)
         self._stir()
 
     def _deliver(self, head: Head, weights: bytes) -> None:
         letter, sender = head.letter, head.sender
-        if letter.round % self.period_s or letter.round > head.sent_ms / 1000 + 2 * CLOCKS_APART_S:
+        if letter.round > head.sent_ms / 1000 + 2 * CLOCKS_APART_S:
             raise RefusedError("malformed")
         with self._changed:
             try:
@@ -151,7 +151,9 @@ class Member:
         if not self.roster().may_coordinate(head.sender):
             raise self._out_of_turn()
         latest = max(self.held.round, self._call.round if self._call else 0)
-        if letter.round <= latest or letter.round < head.sent_ms / 1000 - self.period_s - CLOCKS_APART_S:
+        if letter.round // self.period_s <= latest // self.period_s:
+            raise RefusedError("stale")
+        if letter.round < head.sent_ms / 1000 - self.period_s - CLOCKS_APART_S:
             raise RefusedError("stale")
         self._call = Call(head.sender, letter.round, self._carried(letter, weights), time.monotonic())
         self._stir()

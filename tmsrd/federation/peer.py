@@ -65,14 +65,14 @@ class Peer:
                 self._job.model.save(winner)
         except TmsrdError as error:
             CONTESTS.labels("untested").inc()
-            log.log(_level(error), "The global model %s is not used: %s", held.id[:12], error)
+            log.log(_level(error), "The global model %s is not used: %s", held.label, error)
             return
         CONTESTS.labels("won" if winner else "lost").inc()
         local, shared = learner.errors or (float("nan"), float("nan"))
         ERROR.labels("local").set(local)
         ERROR.labels("global").set(shared)
-        message = "The global model %s has an NMAE of %.4f on unseen samples, against %.4f, and is %s."
-        log.info(message, held.id[:12], shared, local, "used from now on" if winner else "not used")
+        message = "The global model %s has an NMAE of %.4f on unseen samples, against %.4f. %s"
+        log.info(message, held.label, shared, local, "It is used from now on." if winner else "That is no clear win.")
 
     def _fit(self, tensors: Tensors, round: int) -> Update:
         return self._current_learner().fit(tensors, round)

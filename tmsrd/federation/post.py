@@ -47,8 +47,8 @@ class Post:
             max_bytes = min(config.broker.max_part_bytes, connection.max_payload_bytes(address, timeout_s=0))
             if max_bytes < 2 * MAX_HEAD_BYTES:
                 raise TmsrdError(f"broker {config.broker.url}: takes only {max_bytes} bytes at once. Raise its limit.")
-            names = {"federation": config.name, "sender": self._me, "to": to}
-            head = Head(**names, terms=terms_of(config), sent_ms=self._stamp(), letter=letter)
+            terms, sent_ms = terms_of(config), self._stamp()
+            head = Head(federation=config.name, sender=self._me, to=to, terms=terms, sent_ms=sent_ms, letter=letter)
             for packet in seal(head, weights, self._key, max_bytes):
                 connection.send(Message(address, packet), PATIENCE_S)
             if refusals := connection.flush(PATIENCE_S):

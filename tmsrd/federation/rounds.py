@@ -59,7 +59,7 @@ class Rounds:
             return
         member.catch_up()
         number = int(time.time()) // member.period_s * member.period_s
-        if number <= max(self._latest, member.held.round):
+        if number == self._latest or number <= member.held.round:
             return
         self._latest = number
         log.info("Round %d is called, with %s.", number, ", ".join(online))
