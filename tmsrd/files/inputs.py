@@ -113,23 +113,21 @@ def _too_coarse(step_s: int, site: Site) -> str:
     return f"the times are at least {step_s} s apart, but the config's `interval` is {site.interval_s} s."
 
 
-def files_in(paths: Iterable[Path]) -> list[Path]:
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
     """A folder stands for the inputs in and below it, by name. A .txt there is taken for a note."""
-    files = []
     for path in paths:
         try:
             path.stat()
         except OSError as error:
             raise TmsrdError(f"{path}: {error.strerror}.") from error
         if path.is_file():
-            files.append(path)
+            yield path
         elif not path.is_dir():
             raise TmsrdError(f"{path}: not a regular file or a folder. Save it to a file first.")
         elif found := [file for file in sorted(path.rglob("*")) if _is_input(file, path)]:
-            files += found
+            yield from found
         else:
             raise TmsrdError(f"{path}: the folder has no .xml, .csv, .npz or capture files. Name another.")
-    return files
 
 
 def _is_input(file: Path, folder: Path) -> bool:
