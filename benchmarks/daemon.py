@@ -118,9 +118,9 @@ def daemon(port: int, *, nodes: int, interval_s: int, past_intervals: int) -> It
         path.write_text(yaml.safe_dump(settings, sort_keys=False))
         add_history(path, tm, past_intervals)
         summaries = stack.enter_context(subscribed(port, f"tmsrd/{settings['name']}/summary"))
+        stack.enter_context(exporting(tm))
         began, started = time.monotonic(), stack.enter_context(running_daemon(path))
         delay_s, ready_s = float(logged(started, r"ready: .* closes ([\d.]+) s")[1]), time.monotonic() - began
-        stack.enter_context(exporting(tm))
         logged(started, "is loaded")
         yield Running(started.process.pid, ready_s, time.monotonic() - began, delay_s, summaries)
 

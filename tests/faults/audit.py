@@ -49,11 +49,11 @@ def spans(rig):
     return list(dict.fromkeys(found))
 
 
-def nothing_left_out(rig):
+def nothing_left_out(rig, lost=0):
     """Each estimate or gap begins where the one before it ended."""
     found = spans(rig)
     assert [span[0] for span in found[1:]] == [span[1] for span in found[:-1]]
-    assert "lost" not in {reason for *_, reason in found}
+    assert sum(end - start for start, end, reason in found if reason == "lost") == lost
 
 
 def marked_missing(rig, since, until):

@@ -31,6 +31,7 @@ class Fault:
     cause: Callable
     prepare: Callable = lambda rig: None
     keeps_order: bool = True  # estimates and gaps follow each other with nothing left out
+    lost: int = 0  # intervals
 
 
 FAULTS = {
@@ -41,7 +42,7 @@ FAULTS = {
         "A full disk for 20 s", partial(damage.full_disk, fill=damage.filled, seconds=20), damage.with_own_disk
     ),
     "model": Fault("A flipped bit in the model file", damage.damaged_model, damage.with_damaged_model),
-    "bit": Fault("A flipped bit in an estimate that waits", damage.flipped_bit_in_the_outbox),
+    "bit": Fault("A flipped bit in an estimate that waits", damage.flipped_bit_in_the_outbox, lost=1),
     "store-running": Fault("The store overwritten while in use", damage.overwritten_while_running, keeps_order=False),
     "store-start": Fault("The store's header overwritten", damage.overwritten_at_the_start, keeps_order=False),
     "clock-ahead": Fault(
@@ -83,7 +84,7 @@ def run_here(name):
         rig.wait_for_estimates(3, since=time.time())
         outcome = fault.cause(rig)
         if fault.keeps_order:
-            audit.nothing_left_out(rig)
+            audit.nothing_left_out(rig, fault.lost)
         worst = audit.no_wrong_number(rig)
         rig.stop()
     return f"{outcome} | {worst:.1%}"

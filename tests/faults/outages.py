@@ -19,7 +19,7 @@ SLEEP_BY_WAITING = "import threading, time\ntime.sleep = lambda seconds: threadi
 
 
 def kills(rig, count, seed=1):
-    """A fifth come during the start, and half within the 30 ms in which an interval is stored and published."""
+    """A fifth come during the start, and half are aimed at the moment at which an interval is published."""
     dice, kept, unobserved = random.Random(seed), {}, []
     for _ in range(count):
         if (kind := dice.random()) < 0.2:

@@ -27,8 +27,8 @@ def test_one_daemon_outlasts_every_kind_of_fault(program, tmp_path):
         damage.full_disk(rig, damage.no_file_may_grow, 3)
         outages.broker_down(rig, 2)
         outages.reloads(rig)
-        audit.nothing_left_out(rig)
         damage.flipped_bit_in_the_outbox(rig)
+        audit.nothing_left_out(rig, lost=1)
         outages.clock_steps(rig, [outages.HOUR_S, 0])
         audit.no_wrong_number(rig)
 

@@ -50,7 +50,7 @@ class Estimation:
                 return
             if imports != self._imports:
                 log.info("history was imported, and is being loaded")
-                getattr(self.tuner, "hasten", bool)()
+                self.tuner.hasten()
             self._pipeline = self._new_pipeline()
         self._known_until, self._imports = until, None  # so that a load that fails half-way is begun again
         try:

@@ -106,7 +106,7 @@ class Outbox:
             with metrics.STAGE.labels("publish").time():
                 self._calls.call(partial(publish, outcome), self._patience_s, self._is_waiting)
         if isinstance(outcome, Gap) and outcome.reason == "lost":
-            message = "%s: %s to %s left the store before it could be delivered. See `retention`."
+            message = "%s: %s to %s was pruned or damaged before it could be delivered, and is marked lost"
             log.warning(message, self._subject, utc(outcome.start), utc(outcome.end))
             metrics.OUTBOX_EXPIRED.labels(self._name).inc(outcome.intervals)
         self._cursor = cursor
