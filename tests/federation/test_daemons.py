@@ -93,7 +93,7 @@ def test_a_federation_outlives_its_peers_and_its_broker_and_gives_nothing_away(p
         run.broker = stack.enter_context(Mosquitto(program, tmp_path, client_certificates=True, acl=ACL))
         run.local = stack.enter_context(Mosquitto(program, tmp_path))
         listen(stack, run.broker.section("recorder"), run.traffic.append)
-        listen(stack, run.local.section(), lambda message: run.estimates.append((time.time(), message)))
+        listen(stack, run.local.section(), run.estimates.append)
         settings = {"name": "test", "every": "3s", "steps": 2}
         run.peers = set_up(
             [scenario(seed) for seed in (1, 2, 3)],
@@ -108,7 +108,7 @@ def test_a_federation_outlives_its_peers_and_its_broker_and_gives_nothing_away(p
         for peer in run.peers:
             stack.enter_context(peer.exporting(samples=False))
         go_through_faults(run, stack, program)
-    check_that_no_estimate_waited(run)
+    check_that_no_estimate_was_passed_over(run)
     check_that_the_winning_model_was_used(run)
     check_that_only_weights_travelled(run)
     check_that_only_the_brokers_were_contacted(run)
@@ -179,38 +179,24 @@ def go_through_faults(run, stack, program):
     assert metrics["tmsrd_federation_error", "global"] > 0
     assert metrics["tmsrd_training_restarts_total",] == metrics["tmsrd_federation_refused_total", "signature"] == 0
 
-    # With its training process frozen for good, a daemon goes on estimating.
+    # With its training process frozen for good, a daemon goes on estimating: no estimate can be waiting for it.
     os.kill(training_process(daemons[bravo]), signal.SIGSTOP)
     run.until = time.time() + 1
-    wait_until(lambda: max(published(run, bravo), default=0) >= run.until)
+    wait_until(lambda: bravos_summaries(run)[-1]["start"] >= run.until)
 
 
-def published(run, peer):
-    """When each interval's summary came, by its start."""
-    topic = f"tmsrd/{peer.site.name}/summary"
-    return {json.loads(message.payload)["start"]: at for at, message in run.estimates if message.topic == topic}
+def bravos_summaries(run):
+    return [json.loads(message.payload) for message in run.estimates if message.topic == "tmsrd/bravo/summary"]
 
 
-def check_that_no_estimate_waited(run):
-    bravo = run.peers[1]
-    starts = list(published(run, bravo))
+def check_that_no_estimate_was_passed_over(run):
+    bravo, starts = run.peers[1], [summary["start"] for summary in bravos_summaries(run)]
     with Store(bravo.state_dir, bravo.site, read_only=True) as store:
         assert starts == store.starts(starts[0], starts[-1] + 1, collected=True)
-    print(
-        "lag",
-        np.percentile(
-            [
-                at - start - 1
-                for start, at in published(run, bravo).items()
-                if start > head_of(run.traffic[0])["sent_ms"] / 1000
-            ],
-            [50, 90, 100],
-        ),
-    )
 
 
 def check_that_the_winning_model_was_used(run):
-    summaries = [json.loads(message.payload) for _, message in run.estimates if message.topic == "tmsrd/bravo/summary"]
+    summaries = bravos_summaries(run)
     announced = {Weights(load(body), {}).id for body in whole_weights(run.traffic)}
     assert summaries[0]["model_id"] not in announced
     assert any(summary["model_id"] in announced for summary in summaries)
