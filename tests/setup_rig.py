@@ -1,10 +1,11 @@
 """Runs `tmsrd init` and `tmsrd check`, and makes up the devices that they look at."""
 
+from ipaddress import IPv4Interface
 from pathlib import Path
 
 from click.testing import CliRunner
 from pysnmp.proto import rfc1902
-from pysnmp.proto.rfc1902 import Integer
+from pysnmp.proto.rfc1902 import Integer, IpAddress
 
 from tmsrd.cli import main
 from tmsrd.config import load_config
@@ -13,7 +14,8 @@ from tmsrd.simulator.snmp_agent import Agent, serving
 from tmsrd.simulator.snmp_routers import IF_ENTRY, OSPF_METRIC, identity, interface, neighbour
 
 COMMUNITY = "hunter2-hunter2"
-IF_STACK = (1, 3, 6, 1, 2, 1, 31, 1, 2, 1, 3)
+MIB_2 = (1, 3, 6, 1, 2, 1)
+IF_STACK = (*MIB_2, 31, 1, 2, 1, 3)
 
 
 def tmsrd(*arguments, code=0):
@@ -26,7 +28,9 @@ def tmsrd(*arguments, code=0):
 
 
 def router(name, *ports):
-    """Each port is a name, or a dict of name, description, type, up, sees (router, port), metric and within (a LAG)."""
+    """Each port is a name, or a dict of name, description, type, up, sees (router, port), metric, within (a LAG),
+    address, ospf (a neighbour's address) and isis (whether it has a neighbour).
+    """
     ports = [{"name": port} if isinstance(port, str) else port for port in ports]
     index_of = {port["name"]: 500 + number for number, port in enumerate(ports)}
     objects = identity(name)
@@ -39,6 +43,15 @@ def router(name, *ports):
             objects |= neighbour(number, port["name"], *port["sees"])
         if "metric" in port:
             objects[(*OSPF_METRIC, 0, 0, 0, 0, index, 0)] = Integer(port["metric"])
+        if "address" in port:
+            address = IPv4Interface(port["address"])
+            objects[(*MIB_2, 4, 20, 1, 2, *address.packed)] = Integer(index)
+            objects[(*MIB_2, 4, 20, 1, 3, *address.packed)] = IpAddress(str(address.netmask))
+        if "ospf" in port:
+            objects[(*MIB_2, 14, 10, 1, 6, *IPv4Interface(port["ospf"]).packed, 0)] = Integer(8)
+        if "isis" in port:
+            objects[(*MIB_2, 138, 1, 3, 2, 1, 2, number)] = Integer(index)
+            objects[(*MIB_2, 138, 1, 6, 1, 1, 2, number, 1)] = Integer(3)
         if "within" in port:
             objects[(*IF_STACK, index_of[port["within"]], index)] = Integer(1)
     return Agent(objects, COMMUNITY)
@@ -71,7 +84,8 @@ def init_from(agents, *options):
 
 def written_ports():
     ports = {}
-    for device in read_document(Path("tmsrd.yaml")).data["collectors"]["snmp"]["devices"]:
+    collectors = read_document(Path("tmsrd.yaml")).data["collectors"]
+    for device in collectors["snmp"]["devices"] if collectors else ():
         for counter in device["counters"]:
             ports.setdefault(counter.get("edge_of") or ">".join(counter["link"]), []).append(counter["interface"])
     return ports

@@ -12,11 +12,12 @@ from tmsrd.errors import TmsrdError
 from tmsrd.setup.survey import Neighbour, Port, Survey
 
 from .config import DeviceSection
+from .igp import read_igp
 from .interfaces import Interfaces
 from .messages import DeviceFault
 from .ports import column, read_ports
 from .session import Session
-from .varbinds import Oid, Value, pack, parse_oid, text
+from .varbinds import Value, pack, parse_oid, text
 from .visits import visit
 
 SYS_NAME = pack(parse_oid("1.3.6.1.2.1.1.5.0"))
@@ -24,10 +25,6 @@ SYS_NAME = pack(parse_oid("1.3.6.1.2.1.1.5.0"))
 OWN_CHASSIS = pack(parse_oid("1.0.8802.1.1.2.1.3.2.0"))
 OWN_PORT_ID, OWN_PORT_DESCRIPTION = (parse_oid(f"1.0.8802.1.1.2.1.3.7.1.{number}") for number in (3, 4))
 FAR_CHASSIS, FAR_PORT_ID, FAR_NAME = (parse_oid(f"1.0.8802.1.1.2.1.4.1.1.{number}") for number in (5, 7, 9))
-OSPF_METRIC = parse_oid("1.3.6.1.2.1.14.8.1.4")  # RFC 4750: .address.ifIndexIfUnnumbered.tos
-IF_INDEX_OF_ADDRESS = parse_oid("1.3.6.1.2.1.4.20.1.2")
-ISIS_METRIC = parse_oid("1.3.6.1.2.1.138.1.4.1.1.3")  # RFC 4444, isisCircLevelWideMetric: .circuit.level
-IF_INDEX_OF_CIRCUIT = parse_oid("1.3.6.1.2.1.138.1.3.2.1.2")
 _SUB_INTERFACE = re.compile(r".+\.(?!32767$)\d+")  # Junos adds unit 32767 by itself
 _ANY_COUNTER = {"interface": "*", "src": "*", "dst": "*"}  # a device's section must have one
 
@@ -48,7 +45,7 @@ async def _survey(session: Session, _: DeviceSection) -> Survey:
     interfaces = ports.interfaces
     if not interfaces.by_index:
         raise DeviceFault("shows no interfaces. Add IF-MIB to the SNMP view")
-    neighbours, metrics = await _neighbours(session, interfaces), await _metrics(session)
+    neighbours, igp = await _neighbours(session, interfaces), await read_igp(session)
     within: dict[int, list[int]] = {}
     for index in interfaces.by_index:
         for holder in (index, *interfaces.holders(index)):
@@ -60,7 +57,7 @@ async def _survey(session: Session, _: DeviceSection) -> Survey:
     )
 
     def port(index: int, members: Sequence[int] = ()) -> Port:
-        found = {metrics[inner] for inner in within[index] if inner in metrics}
+        found = {igp.metrics[inner] for inner in within[index] if inner in igp.metrics}
         return Port(
             name=interfaces.by_index[index].name,
             description=interfaces.by_index[index].description,
@@ -70,6 +67,8 @@ async def _survey(session: Session, _: DeviceSection) -> Survey:
             members=tuple(port(member) for member in members),
             sub_interfaces=parts[index],
             metric=found.pop() if len(found) == 1 else None,
+            has_igp_neighbour=not igp.with_neighbours.isdisjoint(within[index]),
+            addresses=tuple(one for inner in within[index] for one in igp.addresses.get(inner, ())),
         )
 
     tops = [port(index, ports.members.get(index, ())) for index in ports.tops]
@@ -99,22 +98,6 @@ def _if_index(number: int, port_id: str, description: str, interfaces: Interface
             if len(fits) == 1:
                 return fits[0]
     return number if port_id == str(number) and number in interfaces.by_index else None
-
-
-async def _metrics(session: Session) -> dict[int, int]:
-    """By ifIndex: IS-IS's at its highest level, or else OSPF's."""
-    rows: list[tuple[Value, Value]] = []
-    if isis := await session.walk(ISIS_METRIC):
-        circuits = await session.walk(IF_INDEX_OF_CIRCUIT)
-        rows = [(circuits.get(row[:1]), metric) for row, metric in sorted(isis.items())]
-    elif ospf := await session.walk(OSPF_METRIC):
-        addresses = await session.walk(IF_INDEX_OF_ADDRESS)
-        rows = [(_ospf_interface(row, addresses), metric) for row, metric in ospf.items()]
-    return {index: metric for index, metric in rows if isinstance(index, int) and isinstance(metric, int) and metric}
-
-
-def _ospf_interface(row: Oid, addresses: Mapping[Oid, Value]) -> Value:
-    return (row[4] or addresses.get(row[:4])) if row[5:] == (0,) else None
 
 
 def _octets(value: Value) -> bytes:

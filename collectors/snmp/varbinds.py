@@ -12,7 +12,7 @@ Value = int | bytes | None  # None where the agent has no such object
 Varbind = tuple[bytes, int, Value]  # the packed OID, and the value's tag and content
 
 INTEGER, OCTET_STRING, OBJECT_IDENTIFIER, SEQUENCE = 0x02, 0x04, 0x06, 0x30
-COUNTER32, GAUGE32, TIME_TICKS, COUNTER64, END_OF_MIB_VIEW = 0x41, 0x42, 0x43, 0x46, 0x82
+IP_ADDRESS, COUNTER32, GAUGE32, TIME_TICKS, COUNTER64, END_OF_MIB_VIEW = 0x40, 0x41, 0x42, 0x43, 0x46, 0x82
 _NUMBERS = frozenset({INTEGER, COUNTER32, GAUGE32, TIME_TICKS, COUNTER64})
 _NULL = b"\x05\x00"
 CACHED_OIDS = 2**16  # devices of one make share theirs
@@ -68,7 +68,7 @@ def decode(data: bytes) -> list[Varbind]:
             if data[start] != OBJECT_IDENTIFIER or not value_end == position <= end <= len(data):
                 raise ValueError("a binding's parts don't add up to its length")
             tag, content = data[tag_at], data[value_start:value_end]
-            value: Value = content if tag == OCTET_STRING else None
+            value: Value = content if tag in (OCTET_STRING, IP_ADDRESS) else None
             if tag in _NUMBERS and 0 < len(content) <= 9:
                 value = int.from_bytes(content)  # unsigned, as some agents leave out a counter's leading zero
             varbinds.append((data[oid_start:tag_at], tag, value))

@@ -61,8 +61,40 @@ CASES = {
     ),
     "a cable to a management port is no link": (
         [("a", port("e1", "b", "fxp0")), ("b", "e1", port("fxp0", "a", "e1"))],
-        {"a": ["e1"], "b": ["e1"]},
+        {},
         "links: []",
+    ),
+    "with no sign of the links, any port may be a core port": (
+        [("a", "e1", "e2"), ("b", "e1", "e2")],
+        {},
+        "GUESS: nothing shows how b and the other routers are joined",
+    ),
+    "nor may the port to a router without LLDP count": (
+        [("a", "e1", "to-c", port("up", "b")), B, ("c", "e1", "e2")],
+        {},
+        "GUESS: nothing shows how c and",
+    ),
+    "leaves whose spine is not listed": ([(name, "e1", port("up", "spine")) for name in "ab"], {}, "nothing shows"),
+    "addresses show a link, but not on a LAN or where they are used again": (
+        [
+            (name, *(port(f"e{number}", address=one) for number, one in enumerate(addresses)))
+            for name, addresses in (
+                ("a", ("192.0.2.0/31", "198.51.100.1/24", "192.0.2.5/30")),
+                ("b", ("192.0.2.1/31", "198.51.100.2/24", "192.0.2.5/30")),
+            )
+        ],
+        {"a": ["e1", "e2"], "a>b": ["e0"], "b": ["e1", "e2"], "b>a": ["e0"]},
+        "",
+    ),
+    "an OSPF neighbour that is not identified": (
+        [("a", "e1", port("e2", address="192.0.2.1/24", ospf="192.0.2.9"), port("up", "b")), B],
+        {"b": ["e1"]},
+        "GUESS: an unknown IGP neighbour is on e2",
+    ),
+    "an IS-IS neighbour that is not identified": (
+        [("a", "e1", port("e2", isis=True), port("up", "b", isis=True)), B],
+        {"b": ["e1"]},
+        "GUESS: an unknown IGP neighbour is on e2,",
     ),
     "a port that is down may get a customer": (
         [("a", "e1", port("e2", up=False), port("up", "b")), B],
@@ -91,7 +123,7 @@ CASES = {
     ),
     "a description at one end": (
         [("ams", port("e1", description="vie office")), ("vie", "e1")],
-        {"ams": ["e1"], "vie": ["e1"]},
+        {},
         "GUESS: no link, though it names vie",
     ),
     "a core router": (
@@ -100,8 +132,8 @@ CASES = {
         "transit: [a]",
     ),
     "a device's text stays text": (
-        [("NO", port('e"1: #', description="x\nname: evil \x1b[2J")), ("010", "*")],
-        {"NO": ['e"1: #'], "010": ["*"]},
+        [("NO", port('e"1: #', description="x\nname: evil \x1b[2J"), port("up", "010", "up")), ("010", "*", "up")],
+        {"NO": ['e"1: #'], "NO>010": ["up"], "010": ["*"], "010>NO": ["up"]},
         "# x name: evil  [2J",
     ),
 }
@@ -111,6 +143,15 @@ CASES = {
 def test_the_ports_that_are_proposed(routers, ports, said):
     assert init_from([router(*one) for one in routers])[1] == ports
     assert said in text()
+
+
+def test_the_user_can_name_the_edge_ports():
+    agents = [router("a", port("e1", description="CUST: x"), "e2"), router("b", "xe-1", port("e2", isis=True))]
+    with serving(agents):
+        said = tmsrd("init", *host_options(agents))
+    assert ("--edge 'PATTERN'" in said, "tmsrd run" in said) == (True, False)
+    assert init_from(agents, "--force", "--edge", "CUST*", "--edge", "xe-*")[1] == {"a": ["e1"], "b": ["xe-1"]}
+    assert "left out by --edge: e2" in text()
 
 
 def triangle(**metrics):
@@ -140,7 +181,7 @@ def test_is_is_metrics_and_junos_numbering_of_lldp_ports():
 
 
 def test_a_neighbour_on_a_port_that_cannot_be_told_turns_the_totals_off():
-    agents = [router("a", "e1", "e2"), router("b", "e1", "e2"), router("c", "e1")]
+    agents = [router("a", "e1", "e2"), router("b", "e1", "e2"), router("c", "e1", port("up", "b", "e2"))]
     agents[0].objects |= neighbour(501, "no such port", "b", "nor this")
     assert init_from(agents)[1] == {"c": ["e1"]}
 
@@ -166,7 +207,7 @@ def test_a_secret_that_is_asked_for_goes_into_a_private_file(monkeypatch):
     monkeypatch.delenv("SNMP_COMMUNITY")
     assert "Set SNMP_COMMUNITY" in tmsrd("init", "--host", "127.0.0.1", code=1)
     monkeypatch.setattr("tmsrd.cli.init._ask", lambda question: COMMUNITY)
-    init_from([router("a", "e1"), router("b", "e1")])
+    init_from([router("a", "e1"), router("b", "e1")], "--edge", "*")
     secret = Path("secrets/snmp-community")
     assert (secret.read_text(), stat.S_IMODE(secret.stat().st_mode)) == (f"{COMMUNITY}\n", 0o600)
     assert COMMUNITY not in text()
@@ -205,7 +246,7 @@ RECORDINGS = {
 
 def test_real_devices(shared):
     agents = [recorded(shared / "snmp" / f"{name}.snmprec") for name in RECORDINGS]
-    network, ports = init_from(agents)
+    network, ports = init_from(agents, "--edge", "*")
     for node, (name, (count, example, left_out)) in zip(network.nodes, RECORDINGS.items(), strict=True):
         assert (len(ports[node]), set(left_out) & set(ports[node])) == (count, set()), name
         assert example is None or example in ports[node]

@@ -19,7 +19,8 @@ from tmsrd.setup.draft import GUESS, Draft
 from tmsrd.setup.groups import form_groups
 from tmsrd.setup.lists import Host, parse_host, read_hosts
 from tmsrd.setup.login import find_secret, saving
-from tmsrd.setup.routers import survey_hosts
+from tmsrd.setup.polling import survey_hosts
+from tmsrd.setup.routers import Hints
 from tmsrd.setup.sources import draft_from, sort_files
 from tmsrd.setup.writing import USUAL_INTERVAL_S, Choices, config_text
 
@@ -50,6 +51,12 @@ def host(text: str) -> Host:
 @click.option("--user", help="Use SNMP version 3 as this user, and not a community.")
 @click.option("--auth", metavar="HASH", help="With --user: sha256 (the default), sha1, sha512 and so on.")
 @click.option("--privacy", metavar="CIPHER", help="With --user: aes128 (the default), aes256 and so on, or none.")
+@click.option(
+    "--edge",
+    metavar="PATTERN",
+    multiple=True,
+    help="The edge ports' names or descriptions, like 'CUST*'. May be repeated.",
+)
 @click.option("--equal-metrics", is_flag=True, help="All links between the hosts have the same IGP metric.")
 @click.option("--group-size", type=click.IntRange(1), help="Form groups of at most this many nodes. 1 forms none.")
 @click.option("--interval", type=duration, help="The length of an interval.  [default: the history's, or 5m]")
@@ -65,6 +72,7 @@ def command(
     user: str | None,
     auth: str | None,
     privacy: str | None,
+    edge: Sequence[str],
     equal_metrics: bool,
     group_size: int | None,
     interval: int | None,
@@ -96,7 +104,7 @@ def command(
         login, keys = _login(user, auth, privacy)
         secrets = [find_secret(key, path.parent, _ask) for key in keys if hosts]
         surveys = survey_hosts(hosts, login | {secret.key: secret.value for secret in secrets}) if hosts else {}
-        draft = draft_from(sources, surveys, equal_metrics=equal_metrics)
+        draft = draft_from(sources, surveys, Hints(equal_metrics, edge))
         draft.interval_s = interval or draft.interval_s
         form_groups(draft, group_size)
         login |= {secret.key: secret.source for secret in secrets}
@@ -146,10 +154,12 @@ def _report(output: Path, draft: Draft, text: str, has_history: bool) -> Iterato
             yield f"  ... and {len(guesses) - MAX_GUESSES_SHOWN} more."
     config = f"-c {shlex.quote(str(output))}"
     yield "\nNext:"
+    if draft.devices and not draft.collects:
+        yield "  No port is counted yet. Turn on LLDP, or name the edge ports: add --force --edge 'PATTERN'."
     yield f"  tmsrd check {config}{' --probe' if draft.devices else ''}"
     if has_history:
         yield f"  tmsrd evaluate {config} HISTORY -o report.html"
         yield f"  tmsrd import {config} HISTORY"
-    if draft.devices:
+    if draft.collects:
         yield f"  tmsrd run {config}"
         yield f"The first matrix comes within two intervals, {2 * (draft.interval_s or USUAL_INTERVAL_S)} s."

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from ipaddress import IPv4Address, IPv4Network
 
 from tmsrd.names import folded
 from tmsrd.setup.survey import Neighbour, Port, Role, Survey
+
+POINT_TO_POINT = (30, 31)  # prefix lengths. A wider subnet may be an exchange's or a customer's LAN
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Cabling:
 
 
 def cabling_of(surveys: Mapping[str, Survey]) -> dict[str, Cabling]:
-    """By router. LLDP is believed from one end, and descriptions only where both ends agree."""
+    """By router. LLDP is believed from one end, and addresses and descriptions only where both ends agree."""
     routers = Routers(surveys)
     adjacent = {name: set[str]() for name in surveys}
     cables = {name: list(_cables(name, survey, routers)) for name, survey in surveys.items()}
@@ -49,6 +52,18 @@ def cabling_of(surveys: Mapping[str, Survey]) -> dict[str, Cabling]:
     return {near: cabling(near) for near in surveys}
 
 
+def cut_off(cabling: Mapping[str, Cabling]) -> list[str]:
+    """The routers that nothing found joins to the largest part of the network."""
+    part_of = {name: {name} for name in cabling}
+    for near, own in cabling.items():
+        for far in set(own.lost).union(*(cable.far for cable in own.cables)):
+            if far not in part_of[near]:
+                joined = part_of[near] | part_of[far]
+                part_of |= dict.fromkeys(joined, joined)
+    largest = max(part_of.values(), key=len)
+    return [name for name in cabling if name not in largest]
+
+
 class Routers:
     """Finds the surveyed routers by what others call them."""
 
@@ -60,6 +75,16 @@ class Routers:
         for name, full in self._full_names.items():
             for label in {folded(name), full.partition(".")[0]} - {""}:
                 self._by_label.setdefault(label, set()).add(name)
+        self._on_subnet: dict[IPv4Network, list[tuple[str, IPv4Address]]] = {}
+        for name, survey in surveys.items():
+            for address in (one for port in survey.ports if port.role is Role.TRAFFIC for one in port.addresses):
+                if address.network.prefixlen in POINT_TO_POINT:
+                    self._on_subnet.setdefault(address.network, []).append((name, address.ip))
+
+    def across_subnets(self, port: Port) -> set[str]:
+        """The routers with the other address of a point-to-point subnet. One that is used again tells nothing."""
+        subnets = ((self._on_subnet.get(address.network, ()), address.ip) for address in port.addresses)
+        return {name for ends, own in subnets if len(ends) == 2 for name, ip in ends if ip != own}
 
     def find(self, neighbour: Neighbour) -> str | None:
         """A cable to a router's management port is no link."""
@@ -88,6 +113,7 @@ class Routers:
 def _cables(near: str, survey: Survey, routers: Routers) -> Iterator[Cable]:
     def cable(port: Port) -> Cable:
         far = {name for neighbour in port.neighbours if (name := routers.find(neighbour))}
+        far = far or routers.across_subnets(port)
         mentions = set() if port.neighbours else routers.named_in(port.description) - {near}
         return Cable(port, tuple(sorted(far)), tuple(sorted(mentions)))
 

@@ -34,6 +34,11 @@ class Device:
     counters: Sequence[Entry]
     comments: Sequence[str]
 
+    @property
+    def off(self) -> bool:
+        """A device must have a counter."""
+        return all(entry.off for entry in self.counters)
+
 
 @dataclass
 class Draft:
@@ -48,6 +53,10 @@ class Draft:
     devices: list[Device] = field(default_factory=list)
     places: dict[str, tuple[float, ...]] = field(default_factory=dict)  # points in space, by node
     mean_bps: NDArray[np.float64] | None = None  # [N, N]
+
+    @property
+    def collects(self) -> bool:
+        return not all(device.off for device in self.devices)
 
     def join(self, src: str, dst: str, metric: float) -> None:
         """Add one direction of a link. Of several between two routers, only the shortest carry traffic."""

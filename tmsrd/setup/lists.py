@@ -22,6 +22,11 @@ class Host:
     address: str
     port: int = SNMP_PORT
 
+    @property
+    def settings(self) -> dict[str, str | int]:
+        """Its keys in a device's section."""
+        return {"host": self.address} if self.port == SNMP_PORT else {"host": self.address, "port": self.port}
+
     def __str__(self) -> str:
         return self.address if self.port == SNMP_PORT else f"{self.address} port {self.port}"
 

@@ -2,43 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
-from scipy.sparse.csgraph import connected_components
-
-from tmsrd.components import installed
 from tmsrd.config.fields import checked_name
-from tmsrd.errors import TmsrdError
 from tmsrd.names import first_few, folded
-from tmsrd.routing import distances
-from tmsrd.setup.cabling import Cable, cabling_of
+from tmsrd.setup.cabling import Cable, Cabling, cabling_of, cut_off
 from tmsrd.setup.draft import GUESS, Device, Draft, Entry, Node
-from tmsrd.setup.lists import SNMP_PORT, Host
+from tmsrd.setup.lists import Host
 from tmsrd.setup.survey import Role, Survey
 
-MAX_FAULTS_SHOWN = 20
+TURN_ON = "Turn on those that are edge ports, or run `tmsrd init` again with --edge"
 
 
-def survey_hosts(hosts: Sequence[Host], login: Mapping[str, Any]) -> dict[Host, Survey]:
-    """All must answer: ports towards a router that is left out would pass for edge ports."""
-    answers = installed("collectors")["snmp"].load().discover([_address(host) | dict(login) for host in hosts])
-    surveys = dict(zip(hosts, answers, strict=True))
-    if faults := [f"  {host}: {answer}" for host, answer in surveys.items() if isinstance(answer, str)]:
-        heading = f"{len(faults)} of {len(hosts)} host(s) could not be read. Mend them, or take them off the list."
-        raise TmsrdError("\n".join([heading, *faults[:MAX_FAULTS_SHOWN]]))
-    by_chassis: dict[tuple[bytes, str], Host] = {}
-    for host, survey in surveys.items():
-        if survey.chassis and (first := by_chassis.setdefault((survey.chassis, survey.name), host)) != host:
-            raise TmsrdError(f"{first} and {host} are one device, which would count twice. Take one off the list.")
-    return surveys
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows, and the routers may not tell."""
+
+    equal_metrics: bool = False
+    edge: Sequence[str] = ()  # patterns for the names or descriptions of all the edge ports
+
+    def allow(self, cable: Cable) -> bool:
+        texts = cable.port.name, cable.port.description
+        return not self.edge or any(fnmatchcase(text, pattern) for text in texts for pattern in self.edge)
 
 
-def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Host, str], equal_metrics: bool) -> None:
+def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Host, str], hints: Hints) -> None:
     """`given` has the names that the user chose."""
     names = _names(surveys, given)
     cabling = cabling_of({names[host]: survey for host, survey in surveys.items()})
-    cables = {name: own.cables for name, own in cabling.items()}
+    cables = {name: [one for one in own.cables if one.far or hints.allow(one)] for name, own in cabling.items()}
     for name, own in cables.items():
         # Core routers have spare ports too, so only one that is up makes a node.
         if any(not cable.far and cable.port.up for cable in own) or not any(cable.far for cable in own):
@@ -46,29 +40,43 @@ def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Hos
         else:
             draft.transit.append(name)
     draft.comments["transit"] = f"{GUESS} these have no edge port that is up"
-    paths_known = _add_links(draft, cables, equal_metrics)
+    # Traffic gets between the parts somehow, and any port of any router may be the way.
+    apart = [] if hints.edge else cut_off(cabling)
+    draft.comments["devices"] = (
+        f"{GUESS} nothing shows how {first_few(apart)} and the other routers are joined, so any port may be a core "
+        f"port, and all are off. {TURN_ON}"
+        if apart
+        else ("" if hints.edge else f"{GUESS} every port that leads to none of these routers is an edge port")
+    )
+    paths_known = _add_links(draft, cables, hints.equal_metrics) and _has_all_links(draft, cabling, hints)
     same_names = Counter(folded(survey.name) for survey in surveys.values())
     for host, survey in surveys.items():
         name = names[host]
         own = cables[name]
-        comments = list(_comments(name, survey, own, draft))
-        if lost := cabling[name].lost:
-            comments.append(
-                f"{GUESS} its port to {first_few(lost)} is unknown, so its edge ports are off. "
-                "Make that port a `link`, and turn them on"
-            )
+        doubts = [] if hints.edge else list(_doubts(cabling[name]))
+        comments = [*_comments(name, survey, own, draft), *doubts]
+        if others := [one.port.name for one in cabling[name].cables if not (one.far or hints.allow(one))]:
+            comments.append(f"left out by --edge: {first_few(others)}")
         if survey.name and same_names[folded(survey.name)] > 1:
             comments.append(f"{GUESS} another host is also called {survey.name}. If they are one device, remove one")
         counters = [
-            replace(_entry(name, cable), off=not paths_known if cable.far else bool(lost))
+            replace(_entry(name, cable), off=not paths_known if cable.far else bool(apart or doubts))
             for cable in own
             if _counts(name, cable, draft)
         ]
-        draft.devices.append(Device(_address(host), counters, [name, *comments]))
+        draft.devices.append(Device(host.settings, counters, [name, *comments]))
 
 
-def _address(host: Host) -> dict[str, Any]:
-    return {"host": host.address} | ({} if host.port == SNMP_PORT else {"port": host.port})
+def _doubts(own: Cabling) -> Iterator[str]:
+    """Why a core port may be among a router's edge ports. Its totals would then hold traffic that only passes."""
+    if own.lost:
+        yield f"{GUESS} its port to {first_few(own.lost)} is unknown, so its edge ports are off. {TURN_ON}"
+    if routed := [cable.port.name for cable in _routed(own)]:
+        yield f"{GUESS} an unknown IGP neighbour is on {first_few(routed)}, so its edge ports are off. {TURN_ON}"
+
+
+def _routed(own: Cabling) -> list[Cable]:
+    return [cable for cable in own.cables if cable.port.has_igp_neighbour and not cable.far]
 
 
 def _names(surveys: Mapping[Host, Survey], given: Mapping[Host, str]) -> dict[Host, str]:
@@ -118,10 +126,17 @@ def _add_links(draft: Draft, cables: Mapping[str, Sequence[Cable]], equal_metric
     return False
 
 
+def _has_all_links(draft: Draft, cabling: Mapping[str, Cabling], hints: Hints) -> bool:
+    unexplained = (not (hints.edge and hints.allow(cable)) for own in cabling.values() for cable in _routed(own))
+    unlinked = (not {(near, far), (far, near)} & draft.links.keys() for near in cabling for far in cabling[near].lost)
+    if is_short := bool(cut_off(cabling)) or any(unexplained) or any(unlinked):
+        draft.comments["links"] = f"{GUESS} some links are missing, so the links' counters are off. Add them first"
+    return not is_short
+
+
 def _has_loop(draft: Draft) -> bool:
-    network = draft.network()
-    islands, _ = connected_components(distances(network) < float("inf"))
-    return len(network.links) // 2 > len(network.routers) - int(islands)
+    """Of a network that is in one piece."""
+    return len(draft.both_ways()) >= len(draft.nodes) + len(draft.transit)
 
 
 def _counts(name: str, cable: Cable, draft: Draft) -> bool:
@@ -157,5 +172,3 @@ def _comments(name: str, survey: Survey, own: Sequence[Cable], draft: Draft) -> 
         yield f"left out, as they lead to several routers or back to this one: {first_few(shared)}"
     if not own:
         yield f"{GUESS} none of its interfaces looks like a port for traffic. Add those that are"
-    elif not any(cable.far for cable in own):
-        yield f"{GUESS} no link to another host was found, so every port counts as an edge port. Remove core ports"

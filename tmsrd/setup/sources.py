@@ -13,7 +13,7 @@ from tmsrd.names import match_names
 from tmsrd.setup.draft import Draft
 from tmsrd.setup.history import add_history
 from tmsrd.setup.lists import Host, NodeList, read_nodes
-from tmsrd.setup.routers import add_routers
+from tmsrd.setup.routers import Hints, add_routers
 from tmsrd.setup.survey import Survey
 from tmsrd.setup.topology import add_places, add_topology
 
@@ -47,11 +47,11 @@ def sort_files(paths: Sequence[Path]) -> Sources:
     return Sources(read_nodes(lists[0]) if lists else NodeList(), next(iter(topologies), None), history)
 
 
-def draft_from(sources: Sources, surveys: Mapping[Host, Survey], *, equal_metrics: bool = False) -> Draft:
+def draft_from(sources: Sources, surveys: Mapping[Host, Survey], hints: Hints) -> Draft:
     """The nodes are the routers, or else the topology's, the list's or the history's. The others add to them."""
     draft = Draft(group_prefixes=sources.listed.group_prefixes)
     if surveys:
-        add_routers(draft, surveys, sources.listed.hosts, equal_metrics)
+        add_routers(draft, surveys, sources.listed.hosts, hints)
     elif sources.topology:
         add_topology(draft, sources.topology, read_xml(sources.topology))
     _add_listed(draft, sources.listed)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from ipaddress import IPv4Interface
 
 
 class Role(Enum):
@@ -35,6 +36,8 @@ class Port:
     members: tuple["Port", ...] = ()  # of a LAG
     sub_interfaces: int = 0
     metric: int | None = None  # of the IGP
+    has_igp_neighbour: bool = False
+    addresses: tuple[IPv4Interface, ...] = ()
 
 
 @dataclass(frozen=True)

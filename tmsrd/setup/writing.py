@@ -81,16 +81,16 @@ def _collectors(draft: Draft, login: Mapping[str, Any]) -> Iterator[str]:
     if not draft.devices:
         yield "  # None yet: this is enough for import, export, train, estimate and evaluate, but not for `tmsrd run`."
         return
-    yield "  snmp:"
-    yield _line("    devices:", f"{GUESS} every port that leads to none of these routers is an edge port")
+    off = "" if draft.collects else "# "
+    yield f"  {off}snmp:"
+    yield _line(f"    {off}devices:", draft.comments["devices"])
     for device in draft.devices:
         yield from _device(device, login)
 
 
 def _device(device: Device, login: Mapping[str, Any]) -> Iterator[str]:
     yield from (_line("      ", comment, 0) for comment in device.comments)
-    # A device must have a counter.
-    margin = "      " if any(not entry.off for entry in device.counters) else "      # "
+    margin = "      # " if device.off else "      "
     for number, (key, value) in enumerate({**device.settings, **login}.items()):
         yield f"{margin}{'  ' if number else '- '}{key}: {_flow(value)}"
     yield f"{margin}  counters:"
