@@ -1,7 +1,7 @@
 """Gets an interval's messages to the broker, and decides what to do about those that it refuses."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 from threading import Event
@@ -21,10 +21,13 @@ INCOMPLETE = Counter(
 )
 
 PAUSES_S = (1, 2, 4)  # before each further try of a refused message
-NOT_AUTHORIZED = "Not authorized"
+QUOTA_PAUSES_S = (*PAUSES_S, 8, 15, *[30] * 9)  # five minutes, since a quota is there to be waited for
+NOT_AUTHORIZED, OVER_QUOTA = "Not authorized", "Quota exceeded"
 FOR_SIZE = (TOO_LARGE, HUNG_UP)
+BY_RULE = (NOT_AUTHORIZED, "Topic name invalid", "Payload format invalid")
 ADVICE = {
     NOT_AUTHORIZED: "Let this daemon write there, in the broker's ACL.",
+    OVER_QUOTA: "Raise its quota, or send less: see `encoding`.",
     TOO_LARGE: f"Let the broker take messages of {MIN_PART_BYTES} bytes or more.",
     HUNG_UP: "Check the broker's ACL, and its limit on a message's size.",
 }
@@ -60,11 +63,13 @@ class Delivery:
     def deliver(self, start: int, parts: Parts, summary: Message | None = None) -> None:
         """Raises TmsrdError, so that the interval waits in the store, while the broker seems to take nothing."""
         outcome = self._send_fitted(parts)
-        if any(each.reason == HUNG_UP and self._kind(each.message) not in self._given_up for each in outcome.refusals):
+        if any(each.reason == HUNG_UP and self._is_news(each) for each in outcome.refusals):
             self._pause(PAUSES_S[-1])  # it may have been the network
             outcome = self._send_fitted(parts)
         outcome = self._insist(outcome)
-        ends_refused = bool(outcome.refusals)
+        ends_refused = False
+        if outcome.refusals and not summary:  # `status` then shows whether the broker takes anything
+            summary = Message(self._presence.topic, self._presence.online, retain=True)
         if summary:
             last = self._insist(self._send([summary]))
             if last.accepted and (again := self._retry(outcome)).accepted > outcome.accepted:
@@ -72,7 +77,7 @@ class Delivery:
                 last = self._insist(self._send([summary]))
             outcome, ends_refused = outcome + last, bool(last.refusals)
         refused = {self._kind(refusal.message) for refusal in outcome.refusals}
-        is_news = bool(refused - self._given_up)
+        is_news = any(map(self._is_news, outcome.refusals))
         if refused and (not outcome.accepted or (ends_refused and is_news and self._held != start)):
             self._held = start
             complaint = self._complain(outcome.refusals, "Intervals wait in the store meanwhile.")
@@ -83,13 +88,6 @@ class Delivery:
             if is_news:
                 log.warning("broker %s: %s", self._config.url, complaint)
         self._remember(outcome.tried, refused)
-
-    def deliver_alone(self, start: int, message: Message) -> None:
-        """Its refusal must not hold up the estimates, so `status` then shows whether the broker takes anything."""
-        if self._send([message]).refusals:
-            self.deliver(start, lambda _: [message], Message(self._presence.topic, self._presence.online, retain=True))
-        else:
-            self._remember({self._kind(message)}, set())
 
     def stop(self) -> None:
         self._stopped.set()
@@ -136,20 +134,29 @@ class Delivery:
     def _insist(self, outcome: _Outcome) -> _Outcome:
         """Try again for as long as that gets some through, as it does under a quota."""
         vain_tries = 0
-        while vain_tries < len(PAUSES_S) and any(map(self._may_pass, outcome.refusals)):
-            self._pause(PAUSES_S[vain_tries])
+        while vain_tries < len(pauses_s := self._pauses_for(outcome)):
+            if vain_tries >= len(PAUSES_S):
+                self._complain(outcome.refusals, "They are tried again, and later intervals wait meanwhile.")
+            self._pause(pauses_s[vain_tries])
             before, outcome = outcome, self._retry(outcome)
             vain_tries = 0 if outcome.accepted > before.accepted else vain_tries + 1
         return outcome
+
+    def _pauses_for(self, outcome: _Outcome) -> Sequence[float]:
+        if any(each.reason == OVER_QUOTA and self._is_news(each) for each in outcome.refusals):
+            return QUOTA_PAUSES_S
+        return PAUSES_S if any(map(self._may_pass, outcome.refusals)) else ()
 
     def _retry(self, outcome: _Outcome) -> _Outcome:
         lasting = replace(outcome, refusals=[*filterfalse(self._may_pass, outcome.refusals)])
         return lasting + self._send(refusal.message for refusal in filter(self._may_pass, outcome.refusals))
 
     def _may_pass(self, refusal: Refusal) -> bool:
-        """An ACL that outlasted one interval holds up no other."""
-        is_known = refusal.reason == NOT_AUTHORIZED and self._kind(refusal.message) in self._given_up
-        return not is_known and refusal.reason not in FOR_SIZE
+        """A rule that outlasted one interval holds up no other."""
+        return refusal.reason not in FOR_SIZE and (refusal.reason not in BY_RULE or self._is_news(refusal))
+
+    def _is_news(self, refusal: Refusal) -> bool:
+        return self._kind(refusal.message) not in self._given_up
 
     def _pause(self, seconds: float) -> None:
         self._is_pausing = True

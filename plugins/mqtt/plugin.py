@@ -31,7 +31,8 @@ class MqttPlugin:
     def probe(self) -> Probe:
         from tmsrd.broker.probe import probe
 
-        found = probe(self._config, self._client_id, write=f"{self._root}/probe")
+        # Two levels, as `matrix/1` has: an ACL with `+` in place of `#` would let one level through.
+        found = probe(self._config, self._client_id, write=f"{self._root}/probe/acl")
         return Probe([Finding(f"broker {self._config.url}", found)])
 
     def start(self) -> None:
@@ -48,7 +49,7 @@ class MqttPlugin:
 
     def publish_gap(self, gap: Gap) -> None:
         message = Message(f"{self._root}/missing", payloads.missing(self._site.name, gap))
-        self._delivery.deliver_alone(gap.start, message)
+        self._delivery.deliver(gap.start, lambda _: [message])
 
     def is_waiting(self) -> bool:
         return self._delivery.is_waiting

@@ -147,6 +147,11 @@ def test_while_everything_is_refused_the_estimate_is_left_to_wait(program, tmp_p
         assert "Not authorized" not in flags(broker)
 
 
+def test_the_probe_finds_an_acl_that_would_refuse_only_the_matrix(program, tmp_path):
+    with Mosquitto(program, tmp_path, acl="topic tmsrd/+/+\n") as broker:
+        assert not may_write(MqttPlugin(MqttPlugin.Config(url=broker.url), SITE))
+
+
 def test_a_refusal_that_passes_loses_nothing(program, tmp_path, monkeypatch):
     monkeypatch.setattr(delivery, "PAUSES_S", (0.1,) * 10 * PATIENCE_S)
     with (
