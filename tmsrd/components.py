@@ -71,7 +71,8 @@ class Collector(Component, Protocol):
     """Built in the daemon, pickled, and run in a child process of its own.
 
     One that knows of edge ports may have `edge_ports() -> list[EdgePort]`. Once all are built, those are given to
-    each that has `compare_edge_ports(ports)`.
+    each that has `compare_edge_ports(ports)`. One that passes on others' readings sets `may_overlap`, and a demand
+    that another collector gives too is then left out.
     """
 
     @property

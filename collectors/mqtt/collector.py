@@ -28,6 +28,10 @@ class MqttCollector:
     def delay_s(self) -> float:
         return self._config.wait + HANDOVER_S + HANDOVER_S_PER_PAIR * len(self._site.network.nodes) ** 2
 
+    @property
+    def may_overlap(self) -> bool:
+        return not self._config.redundant
+
     def probe(self) -> Probe:
         from tmsrd.broker.probe import probe
 

@@ -11,7 +11,8 @@ from tmsrd.broker.messages import Message
 from tmsrd.components import Site
 from tmsrd.files.rules import is_bad_rate
 from tmsrd.network import Network
-from tmsrd.readings import READING, Kind
+from tmsrd.reading_keys import describe, keys_of
+from tmsrd.readings import READING
 from tmsrd.store.layout import Renumbering
 
 from . import plain
@@ -140,14 +141,3 @@ class Inbox:
             self._faults.note(sender, "repeated", f"{what} Add up its parts, and send each sum once.")
         kept: Rows = rows[~repeated]
         return kept
-
-
-def keys_of(rows: Rows) -> NDArray[np.int64]:
-    """A number for each sum and origin."""
-    src, dst, kind, origin = (rows[key].astype(np.int64) for key in ("src", "dst", "kind", "origin"))
-    return (kind << 1 | origin) << 32 | src << 16 | dst
-
-
-def describe(row: np.void, network: Network) -> str:
-    names = network.routers if row["kind"] == Kind.LINK else network.ends
-    return f"{names[row['src']]} -> {names[row['dst']]}"

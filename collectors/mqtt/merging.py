@@ -12,11 +12,12 @@ import orjson
 from numpy.typing import NDArray
 
 from tmsrd.network import Network
+from tmsrd.reading_keys import keys_of
 from tmsrd.readings import READING, Kind, Origin
 
 from .config import MqttSection
 from .faults import Faults
-from .inbox import Rows, keys_of
+from .inbox import Rows
 
 UNLISTED = -1
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tmsrd.components import Site
 from tmsrd.daemon import metrics, store_faults
+from tmsrd.daemon.overlaps import Overlaps
 from tmsrd.readings import Kind, Readings
 from tmsrd.store import Store, closings
 from tmsrd.store.database import StoreError
@@ -22,6 +23,7 @@ ADVICE = {
 class Intake:
     def __init__(self, open_from: int) -> None:
         self.open_from = open_from
+        self.overlaps = Overlaps({})
         self._lock = Lock()
 
     def receive(self, store: Store, collector: str, readings: Readings) -> None:
@@ -29,7 +31,7 @@ class Intake:
         if not readings:
             return
         try:
-            fault = self._add(store, readings) if _is_valid(readings, store.site) else "invalid"
+            fault = self._add(store, collector, readings) if _is_valid(readings, store.site) else "invalid"
         except StoreError as error:
             store_faults.report(f"readings from {collector} are lost", error)
             fault = "store"
@@ -42,6 +44,7 @@ class Intake:
         """Take no more readings of the intervals that start before this time."""
         with self._lock:
             self.open_from = max(self.open_from, until)
+            self.overlaps.forget(until)
 
     def reopen(self, store: Store, since: int) -> None:
         """For a clock that was set back. What is stored for the open intervals was dated by the old one."""
@@ -49,12 +52,12 @@ class Intake:
             closings.drop_unsettled_readings(store, since)
             self.open_from = since
 
-    def _add(self, store: Store, readings: Readings) -> str:
+    def _add(self, store: Store, collector: str, readings: Readings) -> str:
         start = int(readings.start)
         with self._lock:
             if start < self.open_from or closings.settled(store, start, start + store.site.interval_s):
                 return "late"
-            store.add_readings(readings)
+            store.add_readings(self.overlaps.sift(store, collector, readings))
         return ""
 
 

@@ -17,6 +17,7 @@ from tmsrd.daemon.collector_process import CollectorProcess
 from tmsrd.daemon.intake import Intake
 from tmsrd.daemon.notify import Watchdog
 from tmsrd.daemon.outbox import Outbox
+from tmsrd.daemon.overlaps import Overlaps
 from tmsrd.daemon.schedule import Schedule, utc
 from tmsrd.store import Store, closings
 from tmsrd.store.database import StoreError
@@ -97,6 +98,8 @@ class Daemon:
             self._collectors.pop(name).stop()
 
     def _match_collectors(self, plan: Plan, store: Store) -> list[Future[None]]:
+        if plan.collectors != self._collector_settings:
+            self._intake.overlaps = Overlaps(plan.config.collectors)
         for name in self._collectors.keys() - plan.collectors.keys():
             self._collectors.pop(name).stop()
         names, self._collector_settings = differing(plan.collectors, self._collector_settings), plan.collectors

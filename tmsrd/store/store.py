@@ -83,6 +83,14 @@ class Store:
         with self.database.transaction() as db:
             db.executemany(INSERT_READINGS, batches)
 
+    def replace_collected(self, readings: Readings) -> None:
+        """In place of all that was collected of their interval."""
+        query = "DELETE FROM readings WHERE fine IN (0, 1) AND start = ? AND interval_s = ? AND imported = 0"
+        batches = self.batches(readings)
+        with self.database.transaction() as db:
+            db.execute(query, (int(readings.start), self.site.interval_s))
+            db.executemany(INSERT_READINGS, batches)
+
     def starts(self, since: int = -END_OF_TIME, until: int = END_OF_TIME, *, collected: bool = False) -> list[int]:
         """In time order, the intervals with readings that start at or after `since` and before `until`."""
         query = f"""SELECT DISTINCT start FROM readings WHERE fine IN (0, 1) AND start >= ? AND start < ?
