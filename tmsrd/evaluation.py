@@ -16,7 +16,7 @@ from tmsrd.estimation.evidence import gather
 from tmsrd.estimation.loop import Progress
 from tmsrd.estimation.model_file import Model
 from tmsrd.estimation.query import WINDOW
-from tmsrd.estimation.screening import ABSURD
+from tmsrd.files.surges import is_surge
 from tmsrd.metrics import Metrics, mean_of, measure
 from tmsrd.pipeline import Pipeline
 from tmsrd.readings import Readings
@@ -68,12 +68,14 @@ class Backtest:
         self._intervals, self.site = intervals, site
         network = site.network
         totals, whole, found = {}, set(), set()
+        alike = defaultdict(list)  # the samples of the same rows
         self._position: dict[int, int] = {}  # of each interval, by its start
         for position, readings in enumerate(intervals):
             self._position[readings.start] = position
             found |= inputs_of(readings, network)
             if (pairs := readings.is_pair(network)).any():
                 totals[readings.start] = readings.rows["bps"][pairs].mean()
+                alike[np.bincount(readings.rows["src"][pairs]).astype(bool).tobytes()].append(readings.start)
                 if pairs.sum() >= network.possible.sum():
                     whole.add(readings.start)
         self.samples_are_whole = len(whole) >= MIN_SAMPLES
@@ -96,8 +98,9 @@ class Backtest:
             tuple(kind for kind in INPUTS if kind in chosen), max(self._spacing_s, sample_every_s or 0)
         )
         self._since = self._learnt(self.scenario)[-MAX_LEARNT:][0]
-        levels = np.array(list(totals.values()))
-        usable = self._samples[(self._samples >= self._since) & (levels > 0) & (levels <= ABSURD * np.median(levels))]
+        busy = [[start for start in starts if totals.get(start, 0) > 0] for starts in alike.values()]
+        usual = [np.compress(~is_surge([totals[start] for start in starts]), starts) for starts in busy]
+        usable = self._samples[(self._samples >= self._since) & np.isin(self._samples, np.concatenate(usual))]
         self.scored = usable[int((1 - SCORED_PART) * len(usable)) :]
         if not len(self.scored):
             raise TmsrdError("the latest fine samples carry no traffic, so there is nothing to score.")

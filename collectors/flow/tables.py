@@ -18,6 +18,7 @@ from .config import Address
 from .decode.records import DROPPED
 from .flows import Flows, Scheme, Side
 from .table_columns import AddressColumn, Columns
+from .table_repeats import without_repeats
 
 UNNAMED = ip_address("0.0.0.0")  # the exporter of records that name none
 MIN_TIME_MS = 10**11  # 1973. An unset time prints as 1970, and a spreadsheet's day number reads as that too.
@@ -35,8 +36,7 @@ class Records:
 
 
 def read_tables(paths: Sequence[Path], interval_s: int) -> Records:
-    paths = list({path.resolve(): path for path in paths}.values())
-    parts: list[Flows] = []
+    files: list[list[Flows]] = []
     exporters: dict[Address, int] = {}
     bins: dict[Path, tuple[int, list[Flows]]] = {}
     rate_unsaid = False
@@ -44,18 +44,18 @@ def read_tables(paths: Sequence[Path], interval_s: int) -> Records:
         columns = Columns.read(path)
         rate_unsaid |= "sampling_rate" not in columns.names and columns.table.layout.names[0] not in ("ts", "firstseen")
         if "start" in columns.names:
-            parts += _flows(columns, exporters, *_spans(columns))
+            files.append(list(_flows(columns, exporters, *_spans(columns))))
         else:
             start_ms = np.full(len(columns), bin_ms := _bin_start_ms(path))
             bins[path] = bin_ms, list(_flows(columns, exporters, start_ms, start_ms))
-    if bins and parts:
+    if bins and any(files):
         raise TmsrdError(
             f"{next(iter(bins))} has bins, and other files have flows with times. Give one kind at a time."
         )
     if bins:
         length_ms = _bin_length_ms({path: start for path, (start, _) in bins.items()}, interval_s)
-        parts = [replace(flows, end_ms=flows.start_ms + length_ms) for _, own in bins.values() for flows in own]
-    return Records(parts, list(exporters), bool(bins), rate_unsaid)
+        files = [[replace(flows, end_ms=flows.start_ms + length_ms) for flows in own] for _, own in bins.values()]
+    return Records(without_repeats(files), list(exporters), bool(bins), rate_unsaid)
 
 
 def _spans(columns: Columns) -> tuple[Ints, Ints]:

@@ -214,6 +214,23 @@ def test_records_are_counted_by_the_collectors_rules(tmp_path, text, config, exp
     assert {pair: bps for pair, (bps, _) in found[NOON + 60].items() if bps} == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("pair", [PAIR, "2001:db8::9,2001:db8:2::9"])
+def test_records_that_two_files_share_count_once(tmp_path, pair):
+    """Two flows in one file may differ only in their ports."""
+    row = f"@,60,{pair},7,7500,0,0,0,3,192.0.2.1"
+    (tmp_path / "day.csv").write_text(steady(f"{row}\n{row}"))
+    (tmp_path / "hour.csv").write_text(steady(f"{row}\n{row}", minutes=[1, 2, 3]))
+    (tmp_path / "other.csv").write_text(steady(row.replace("9,", "8,"), minutes=range(4)))
+    assert [pairs["a", "c"][0] for pairs in read(tmp_path, [tmp_path]).values()] == pytest.approx([3000] * 4)
+
+
+def test_a_machine_on_local_time_is_told_that_the_records_are_read_as_utc(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(time, "timezone", -3600)
+    (tmp_path / "f.csv").write_text(FORWARD)
+    assert min(read(tmp_path, [tmp_path / "f.csv"])) == NOON
+    assert "TZ=UTC" in caplog.text
+
+
 def test_no_interval_is_short_where_collection_began_broke_off_or_ended(tmp_path):
     """Thirty long flows, each exported once a minute. The files of minutes 0 to 5 and 10 to 15 are there."""
     ends = [end for end in range(0, 900, 2) if not 300 <= end < 600]

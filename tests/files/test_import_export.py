@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 import sqlite3
 from dataclasses import replace
@@ -162,15 +163,57 @@ def test_p95_is_of_the_intervals_that_are_there(count):
     np.testing.assert_allclose(arrays["coverage"], count / (STEPS[count - 1] + 1))
 
 
-def test_the_busy_hour_is_a_whole_one_where_there_is_one():
+def test_the_busy_hour_is_no_shorter_time():
     tmsrd("import h.npz")
-    save("spike.npz", TM[:1] * 500, [104])
+    save("spike.npz", TM[:1] * 15, [104])
     tmsrd("import spike.npz")
     arrays = exported("busy-hour")
     assert (arrays["time"].tolist(), arrays["end"].tolist()) == ([NOON + 300 * 46], [NOON + 300 * 58])
     np.testing.assert_allclose(arrays["tm"][0], TM[45:57].mean(0), rtol=1e-6)
     assert "only 75% of it is there" in tmsrd(f"export busy-hour --until {NOON + 2700} -o e.csv")
     assert "no hour has more than 6 of its 12" in tmsrd(f"export busy-hour --until {NOON + 1800} -o e.csv", 1)
+
+
+def test_a_gap_in_the_busy_hour_does_not_hand_it_to_the_night():
+    steps = [*range(12), *(step for step in range(100, 112) if step != 105)]
+    save("h.npz", np.ones((23, 4, 4)) * np.repeat([1, 10], [12, 11])[:, None, None], steps)
+    tmsrd("import h.npz")
+    arrays = exported("busy-hour")
+    assert (arrays["time"].tolist(), arrays["tm"].mean()) == ([NOON + 300 * 100], 10)
+    np.testing.assert_allclose(arrays["coverage"], 11 / 12)
+
+
+def test_a_surge_is_kept_and_the_user_says_whether_it_makes_the_busy_hour():
+    tm = TM.copy()
+    tm[5] *= 500
+    save("h.npz", tm, STEPS)
+    tmsrd("import h.npz")
+    assert "and included: 2026-03-14T12:25:00Z." in tmsrd("export p95 -o e.csv")
+    np.testing.assert_array_equal(exported()["tm"], tm)
+    said = tmsrd("export busy-hour -o b.csv", 1)
+    assert "would rest on 2026-03-14T12:25:00Z" in said
+    assert not Path("b.csv").exists()
+    real, corrupt = re.findall(r"--max-total [\w.+]*\w", said)
+    assert exported(f"busy-hour {real}")["time"][0] <= NOON + 300 * 5
+    assert exported(f"busy-hour {corrupt}")["time"].tolist() == [NOON + 300 * 46]
+    assert "Raise --max-total" in tmsrd("export --max-total 1 -o e.csv", 1)
+
+
+def test_a_new_node_takes_no_sample_away_and_gets_no_traffic_before_it_came():
+    old = replace(SITE, network=Network(NETWORK.nodes[:3], NETWORK.group_names[:3]))
+    with Store(Path("state"), old) as store:
+        store.add_readings(Readings.of_matrix(NOON, TM[0, :3, :3]))
+        store.add_readings(Readings.of_matrix(NOON + 300, TM[1, :3, :3]), imported=1)
+    assert "2 are measured, and 0 estimated.\n" in (said := tmsrd("export -o e.csv"))
+    assert "Not validated" not in said
+    np.testing.assert_array_equal(
+        exported()["tm"], np.pad(TM[:2, :3, :3], [(0, 0), (0, 1), (0, 1)], constant_values=np.nan)
+    )
+    for name in ("e.csv", "e.npz"):
+        assert [len(readings) for readings in read_inputs([Path(name)], SITE)] == [9, 9]
+    with Store(Path("state"), old) as store:
+        store.add_readings(Readings.of(NOON + 600, [3], 4, 1e6), imported=1)
+    assert np.isnan(exported()["tm"][2]).sum(axis=1).tolist() == [1, 1, 1, 4]
 
 
 def test_estimates_keep_their_bands_and_marks_in_every_format():
@@ -259,6 +302,8 @@ def test_with_no_output_it_prints_csv():
 MISTAKES = {
     "no input": ("import", 2, "Give either INPUT or --undo"),
     "unknown ending": ("export -o e.xlsx", 2, "ends in .csv, .npz or .xml"),
+    "another format's ending": ("export --format square -o e.npz", 2, "does not fit the ending"),
+    "a year is no second of 1970": ("export p95 --since 2026 -o e.csv", 2, "like 2026-01-01"),
     "backwards": ("export --since 2026-03-15 --until 2026-03-14", 2, "must be before"),
     "another time": ("export --since 2026-04-01 -o e.csv", 1, "It runs from 2026-03-14T12:00:00Z"),
     "many matrices in one XML": ("export -o e.xml", 1, "one matrix a file"),

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 from small_site import NETWORK, NOON, SITE, named
 
+from tmsrd.components import Site
 from tmsrd.errors import TmsrdError
 from tmsrd.files import History, read_inputs
+from tmsrd.files.outline import outline
+from tmsrd.files.surges import is_surge
 from tmsrd.files.times import parse_times
+from tmsrd.network import Network
 from tmsrd.readings import Readings
 
 
@@ -121,24 +125,74 @@ def write_matrices(path, levels, extra=()):
     return write_csv(path, *((300 * t, f"{pair},{bps}") for t, bps in enumerate(levels) for pair in pairs), *extra)
 
 
+@pytest.mark.parametrize("name", ["m.npz", "m.csv"])
+def test_an_empty_matrix_is_missing_and_a_surge_is_kept(tmp_path, name):
+    history = read_inputs([write_matrices(tmp_path / name, [12_000, 1, 0, 1, 2, 500, 1])], SITE)
+    assert [readings.rows["bps"][0] for readings in history] == [12_000, 1, 1, 2, 500, 1]
+
+
+def test_an_empty_matrix_beside_sums_is_missing_too(tmp_path):
+    path = write_matrices(tmp_path / "m.csv", [1, 0, 1], [(300, "ams,*,4")])
+    assert [len(readings) for readings in read_inputs([path], SITE)] == [16, 1, 16]
+
+
+def test_a_row_of_zeros_is_an_idle_node(tmp_path):
+    nodes = tuple("abcdefgh")
+    path = write_csv(tmp_path / "r.csv", *((300 * t, f"{nodes[t]},{dst},{t}") for t in range(3) for dst in nodes))
+    assert len(read_inputs([path], Site("test", 300, Network(nodes, nodes)))) == 3
+
+
 LEVELS = {
-    "corrupt and empty": ([12_000, 1, 0, 1, 2, 500, 1], [0, 2, 5]),
+    "two surges": ([12_000, 1, 0, 1, 2, 500, 1], [0, 5]),
     "a busy day": ([1, 1, 15, 1], []),
     "a lasting rise": ([1] * 150 + [100] * 60, []),
-    "a run of corrupt ones": ([1] * 100 + [900] * 12 + [1] * 5, range(100, 112)),
+    "a run": ([1] * 100 + [900] * 12 + [1] * 5, range(100, 112)),
+    "nothing": ([], []),
 }
 
 
-@pytest.mark.parametrize("name", ["m.npz", "m.csv"])
-@pytest.mark.parametrize(("levels", "left_out"), LEVELS.values(), ids=LEVELS)
-def test_corrupt_and_empty_matrices_are_missing(tmp_path, name, levels, left_out):
-    starts = read_inputs([write_matrices(tmp_path / name, levels)], SITE).starts
-    assert ((starts - NOON) // 300).tolist() == [t for t in range(len(levels)) if t not in left_out]
+@pytest.mark.parametrize(("totals", "surges"), LEVELS.values(), ids=LEVELS)
+def test_what_is_a_surge(totals, surges):
+    assert np.flatnonzero(is_surge(totals)).tolist() == list(surges)
 
 
-def test_a_surge_beside_sums_is_left_for_those_to_judge(tmp_path):
-    path = write_matrices(tmp_path / "m.csv", [1, 1, 50, 1], [(600, "ams,*,200")])
-    assert [len(readings) for readings in read_inputs([path], SITE)] == [16, 16, 17, 16]
+def test_a_surge_has_no_say_in_an_outline(tmp_path):
+    assert (outline([write_matrices(tmp_path / "m.npz", [1, 12_000, 3])]).mean == 2).all()
+
+
+@pytest.mark.parametrize("ending", ["csv", "npz"])
+def test_a_file_for_each_minute_is_averaged(tmp_path, ending):
+    for minute in range(6):
+        path, time = tmp_path / f"{minute}.{ending}", NOON + 60 * minute
+        if ending == "csv":
+            write_csv(path, (60 * minute, f"ams,ams,{minute + 1}"))
+        else:
+            np.savez(path, tm=[[[minute + 1]]], time=[time], nodes=["ams"])
+    assert [(row[0], row[5]) for row in named(read_inputs([tmp_path], SITE))] == [(0, 3)]
+    with pytest.raises(TmsrdError, match=rf"1\.{ending}: 2026-03-14T12:01:00Z is not the start"):
+        read_inputs([tmp_path / f"1.{ending}"], SITE)
+
+
+MINUTES = [(60 * minute, "ams,*,1") for minute in range(60)]
+MIXED = {
+    "older rows at the interval": [(-300 * step, "ams,*,1") for step in range(1, 9)],
+    "samples at the interval": [(900 * step, "ams,NO,1") for step in range(4)],
+}
+
+
+@pytest.mark.parametrize("coarse", MIXED.values(), ids=MIXED)
+def test_two_steps_in_one_file_are_refused_and_not_dropped(tmp_path, coarse):
+    with pytest.raises(TmsrdError, match="put them in a file of their own"):
+        read_inputs([write_csv(tmp_path / "a.csv", *MINUTES, *coarse)], SITE)
+    paths = [write_csv(tmp_path / "a.csv", *MINUTES), write_csv(tmp_path / "b.csv", *coarse)]
+    assert len(named(read_inputs(paths, SITE))) == 12 + len(coarse)
+
+
+def test_a_repeated_row_is_pointed_out(tmp_path, caplog):
+    """As local time does to an hour in autumn, and a spreadsheet that hides the seconds."""
+    path = write_csv(tmp_path / "r.csv", (0, "ams,NO,1"), (300, "ams,NO,2"), (300, "ams,NO,3"))
+    assert [row[5] for row in named(read_inputs([path], SITE))] == [1, 3]
+    assert "has a reading twice at 2026-03-14T12:05:00Z" in caplog.text
 
 
 def test_a_folder_stands_for_the_inputs_in_it(tmp_path):

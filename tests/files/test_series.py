@@ -133,5 +133,5 @@ def test_real_series(shared, name, step_s):
     with np.load(path) as raw:
         nodes, last, time = tuple(raw["nodes"].tolist()), raw["tm"][-1], raw["time"]
     history = read_inputs([path], Site(name, step_s, Network(nodes, nodes)))
-    assert history.starts.tolist() == time.tolist()  # none is taken for corrupt
+    assert history.starts.tolist() == time.tolist()
     np.testing.assert_array_equal(history[-1].rows["bps"], last.ravel())

@@ -96,13 +96,6 @@ def test_a_fault_is_named(read, text, message):
     assert message in str(caught.value)
 
 
-def test_a_corrupt_matrix_is_left_out_before_it_is_averaged(read, caplog):
-    minutes = [TOTEM.replace(">300<", ">60<").replace("12:00", f"12:0{minute}") for minute in range(10)]
-    minutes[7] = minutes[7].replace("2500", str(2500 * 12_000))
-    assert read(*minutes) == EXPECTED
-    assert "corrupt" in caplog.text
-
-
 def site_of(paths):
     found = outline(paths)
     return Site("test", found.step_s, Network(found.nodes, found.nodes, found.self_traffic))

@@ -136,3 +136,24 @@ def test_verdicts(changes, tone, headline, remark):
     verdict = verdict_on(found)
     assert (verdict.tone, verdict.headline[: len(headline)]) == (tone, headline)
     assert remark in " ".join([*cautions(found), *limits(found)])
+
+
+def row_sample(t, row, bps):
+    return Readings.of(T0 + 900 * t, row, range(4), bps)
+
+
+def matrix_sample(t, bps):
+    return Readings.of_matrix(T0 + 900 * t, np.full((4, 4), bps))
+
+
+SCORED = {
+    "all but a surge": ([matrix_sample(t, 1e4 if t == 8 else 1) for t in range(11)], [7, 9, 10]),
+    "a lasting rise": ([matrix_sample(t, 1 if t < 140 else 100) for t in range(200)], range(140, 200)),
+    "a large row among small ones": ([row_sample(t, t % 4, 1 if t % 4 else 100) for t in range(20)], range(14, 20)),
+}
+
+
+@pytest.mark.parametrize(("samples", "scored"), SCORED.values(), ids=SCORED)
+def test_which_samples_are_scored(samples, scored):
+    backtest = Backtest(samples, site_of(tuple("abcd"), "gghh"), None, None)
+    assert ((backtest.scored - T0) // 900).tolist() == list(scored)

@@ -1,5 +1,6 @@
 """`tmsrd export`."""
 
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -12,8 +13,10 @@ from tmsrd.config import Config, load_config
 from tmsrd.errors import TmsrdError
 from tmsrd.files.exporting import Coverage, every_matrix
 from tmsrd.files.formats import BY_ENDING, FORMATS, writing
+from tmsrd.files.matrix import Matrix
 from tmsrd.files.progress import unreported
 from tmsrd.files.statistics import busy_hour, percentile_95
+from tmsrd.files.surges import SURGE
 from tmsrd.files.times import format_time
 from tmsrd.store import Store
 from tmsrd.store.database import FILE_NAME
@@ -26,17 +29,27 @@ from tmsrd.store.store import END_OF_TIME
 @config_option
 @click.option("--since", type=TIME, help="From this time on.  [default: the first in the store]")
 @click.option("--until", type=TIME, help="Up to this time.  [default: the last in the store]")
+@click.option("--max-total", type=float, metavar="BPS", help="Leave out the intervals with more traffic, as corrupt.")
 @click.option("--format", "name", type=click.Choice(FORMATS), help="long and square are CSV.  [default: by the ending]")
 @click.option("-o", "--output", type=PATH, help="A .csv, .npz or .xml file, or a new folder for many SNDlib files.")
 def command(
-    what: str, config_path: Path, since: int | None, until: int | None, name: str | None, output: Path | None
+    what: str,
+    config_path: Path,
+    since: int | None,
+    until: int | None,
+    max_total: float | None,
+    name: str | None,
+    output: Path | None,
 ) -> None:
     """Write each interval's matrix, the busy hour's mean, or each pair's 95th percentile, in bit/s.
 
     It reads what the daemon estimated and what was imported, and says how much of the time that covers. A missing
     interval is left out, and never counts as zero. With no -o it prints CSV.
     """
-    name = name or (BY_ENDING.get(output.suffix.lower()) if output else "long")
+    by_ending = BY_ENDING.get(output.suffix.lower()) if output else None
+    if name and by_ending and by_ending != ("long" if name == "square" else name):
+        raise click.UsageError(f"--format {name} does not fit the ending of {output}. Change one of them.")
+    name = name or (by_ending if output else "long")
     if name is None or (name == "npz" and not output):
         raise click.UsageError("Give -o a name that ends in .csv, .npz or .xml, or a folder with --format sndlib.")
     if since is not None and until is not None and since >= until:
@@ -54,12 +67,17 @@ def command(
     ):
         stored = Matrices(store, since or 0, END_OF_TIME if until is None else until)
         matrices = every_matrix(store, stored, config, progress, bands=what == "matrices")
-        if not (first := next(matrices, None)):
-            raise TmsrdError(_nothing_there(store, config))
+        matrices = _some(matrices, lambda: _nothing_there(store, config))
+        if max_total is not None:
+            kept = (matrix for matrix in matrices if matrix.total_bps <= max_total)
+            matrices = _some(kept, lambda: f"every interval has over {max_total:g} bit/s. Raise --max-total.")
         coverage = Coverage(interval_s, since, until)
-        matrices = coverage.counting(chain([first], matrices))
+        matrices = coverage.counting(matrices)
         if what == "busy-hour":
-            write([hour := busy_hour(matrices, interval_s)])
+            hour = busy_hour(matrices, interval_s)
+            if max_total is None:
+                _refuse_surge(hour, coverage.surges())
+            write([hour])
         elif what == "p95":
             write([percentile_95(matrices, len(stored.starts), coverage.span)])
         else:
@@ -71,6 +89,22 @@ def command(
         share = "" if hour.coverage.max() == 1 else f", and only {hour.coverage.max():.0%} of it is there"
         click.echo(f"The busy hour is from {format_time(hour.start)} to {format_time(hour.end)}{share}.", err=True)
     click.echo("\n".join(coverage.lines()), err=True)
+
+
+def _some(matrices: Iterator[Matrix], why_none: Callable[[], str]) -> Iterator[Matrix]:
+    if not (first := next(matrices, None)):
+        raise TmsrdError(why_none())
+    return chain([first], matrices)
+
+
+def _refuse_surge(hour: Matrix, surges: dict[int, float]) -> None:
+    """One corrupt matrix would decide the busy hour, and only the user can tell it from real traffic."""
+    if within := [start for start in surges if hour.start <= start < hour.end]:
+        raise TmsrdError(
+            f"the busy hour would rest on {format_time(within[0])}, which has {surges[within[0]]:.3g} bit/s, over "
+            f"{SURGE} times the usual total. If that is real, give --max-total inf. If it is corrupt, give "
+            f"--max-total {0.9 * min(surges.values()):.3g}, which leaves out the {len(surges)} interval(s) like it."
+        )
 
 
 def _nothing_there(store: Store, config: Config) -> str:

@@ -1,6 +1,7 @@
 """Options and arguments that several commands share."""
 
 import math
+import re
 from pathlib import Path
 
 import click
@@ -14,6 +15,8 @@ def time(text: str) -> int:
     """ISO 8601, in UTC unless it has an offset, or Unix seconds. Gives Unix seconds."""
     from tmsrd.files.times import parse_times  # most commands never need the file readers
 
+    if re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])?", str(text)):  # or it would be a second in 1970
+        raise click.BadParameter(f"{text!r} is a year or a month. Give a day, like {text[:4]}-01-01.")
     (seconds,), problem = parse_times([str(text).strip()])
     if math.isnan(seconds):
         raise click.BadParameter(f"{text!r} {problem}")

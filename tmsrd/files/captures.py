@@ -1,6 +1,8 @@
 """Captures and flow records as INPUT. The collectors read them, as they would have from the wire."""
 
+import logging
 import re
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from tmsrd.errors import TmsrdError
 from tmsrd.files.csv_layout import header_has
 from tmsrd.files.history import History
 from tmsrd.files.rules import names_of
+
+log = logging.getLogger(__name__)
 
 CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
 FLOW_COLUMNS = (("ts", "ibyt"), ("packets", "bytes"))  # of nfdump 1.7.1, and of later ones and pmacct
@@ -44,6 +48,12 @@ def read_flow_csv(paths: Sequence[Path], config: Config) -> History:
     records = flow.read_tables(paths, config.site.interval_s)
     if not records.parts:
         raise TmsrdError(f"{names_of(paths)}: there are no flow records. Print them again, with a wider filter.")
+    if time.timezone or time.daylight:
+        log.warning(
+            "nfdump and pmacct print local time, and this machine is on %s, but their times are read as UTC. "
+            "Unless they ran with TZ=UTC, print the records again with it.",
+            time.tzname[0],
+        )
     if "flow" in (config.document.data.get("collectors") or {}):
         collector = config.build_collector("flow")
     else:

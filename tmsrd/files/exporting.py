@@ -11,6 +11,7 @@ from tmsrd.config import Config
 from tmsrd.config.model_path import model_path
 from tmsrd.files.matrix import Matrix
 from tmsrd.files.progress import Progress, counted
+from tmsrd.files.surges import SURGE, is_surge
 from tmsrd.files.times import format_time
 from tmsrd.names import first_few
 from tmsrd.store import Store
@@ -60,11 +61,11 @@ def every_matrix(
             waiting.append(start)
             if len(waiting) < ESTIMATED_AT_ONCE:
                 continue
-        yield from estimate(waiting)
+        yield from map(stored.without_later_nodes, estimate(waiting))
         waiting = []
         if matrix:
             yield matrix
-    yield from estimate(waiting)
+    yield from map(stored.without_later_nodes, estimate(waiting))
 
 
 @dataclass
@@ -75,21 +76,28 @@ class Coverage:
     since: int | None
     until: int | None
     starts: list[int] = field(default_factory=list)
+    totals: list[float] = field(default_factory=list)
     measured: int = 0
     not_validated: set[str] = field(default_factory=set)
 
     def counting(self, matrices: Iterator[Matrix]) -> Iterator[Matrix]:
         for matrix in matrices:
             self.starts.append(matrix.start)
+            self.totals.append(matrix.total_bps)
             self.measured += matrix.is_measured
             if not matrix.validated.all():
-                self.not_validated.update(compress(matrix.nodes, ~matrix.validated))
+                doubtful = ~matrix.validated & ~np.isnan(matrix.tm).all(axis=1)
+                self.not_validated.update(compress(matrix.nodes, doubtful))
             yield matrix
 
     def span(self) -> tuple[int, int]:
         since = self.starts[0] if self.since is None else self.since
         until = self.starts[-1] + self.interval_s if self.until is None else self.until
         return since + -since % self.interval_s, until + -until % self.interval_s
+
+    def surges(self) -> dict[int, float]:
+        """Their totals, by their starts."""
+        return dict(compress(zip(self.starts, self.totals, strict=True), is_surge(self.totals)))
 
     def lines(self) -> Iterator[str]:
         since, until = self.span()
@@ -103,6 +111,8 @@ class Coverage:
         gaps = np.flatnonzero(np.diff(edges) > self.interval_s).tolist()
         if spans := [f"{format_time(edges[gap] + self.interval_s)} to {format_time(edges[gap + 1])}" for gap in gaps]:
             yield f"Missing, and left out: {first_few(spans)}."
+        if surges := [format_time(start) for start in self.surges()]:
+            yield f"Over {SURGE} times the usual total, so a surge or corrupt, and included: {first_few(surges)}."
         if self.not_validated:
             names = first_few(sorted(self.not_validated))
             yield f"Not validated in some or all of it, for lack of a fine sample: the traffic from {names}."

@@ -10,7 +10,7 @@ import numpy as np
 from tmsrd.components import Site
 from tmsrd.config import Config
 from tmsrd.errors import TmsrdError
-from tmsrd.files.averaging import averaged
+from tmsrd.files.averaging import Part, joined
 from tmsrd.files.captures import CAPTURE_ENDINGS, is_capture, is_flow_csv, read_captures, read_flow_csv
 from tmsrd.files.history import History
 from tmsrd.files.progress import Progress, unreported
@@ -44,13 +44,11 @@ def read_inputs(
 ) -> History:
     """The readings of all the files, which are checked in full before any is given out. Flows need the `config`."""
     formats = {path: format_of(path) for path in files_in(paths)}
-    by_step: dict[int, list[History]] = {}
     try:
-        for history, step_s in _read(formats, site, progress, config):
-            by_step[step_s] = [*by_step.pop(step_s, []), history]  # so that the latest file's step comes last
+        parts = list(_read(formats, site, progress, config))
     except OSError as error:
         raise TmsrdError(f"{error.filename or names_of(paths)}: {error.strerror}.") from error
-    history = History.merge([averaged(History.merge(own), step_s, site.interval_s) for step_s, own in by_step.items()])
+    history = joined(parts, site.interval_s)
     if not history and {Format.FLOWS, Format.CAPTURE} & set(formats.values()):
         raise TmsrdError(
             f"{names_of(paths)}: no interval of {site.interval_s} s was observed whole, so there are no readings. "
@@ -61,20 +59,22 @@ def read_inputs(
             f"{names_of(paths)}: there are no readings. "
             "Empty rates, all-zero matrices and parts of an interval count as missing."
         )
-    if len(history) > 2 and (step_s := np.diff(history.starts).min()) > site.interval_s == min(by_step):
+    is_averaged = any(part.step_s and part.step_s < site.interval_s for part in parts)
+    if len(history) > 2 and not is_averaged and (step_s := np.diff(history.starts).min()) > site.interval_s:
         message = f"{names_of(paths)}: {_too_coarse(step_s, site)}"
         # A series has a step of its own. Rows of a CSV may well be occasional samples.
         if set(formats.values()) == {Format.SERIES}:
-            raise TmsrdError(f"{message} Set `interval` to the step of the series.")
+            raise TmsrdError(
+                f"{message} Set `interval` to that step. If these are occasional samples, "
+                "give them together with a CSV of the sums."
+            )
         if Format.READINGS in formats.values():
             log.warning("%s Each rate is taken as the mean over %d s.", message, site.interval_s)
     return history
 
 
-def _read(
-    formats: dict[Path, Format], site: Site, progress: Progress, config: Config | None
-) -> Iterator[tuple[History, int]]:
-    """Histories and their steps. XML files, flow records and captures are each read together, at the last of them."""
+def _read(formats: dict[Path, Format], site: Site, progress: Progress, config: Config | None) -> Iterator[Part]:
+    """XML files, flow records and captures are each read together, at the last of them."""
     done = 0
 
     def counted(paths: Iterable[Path]) -> Iterator[Path]:
@@ -87,26 +87,26 @@ def _read(
     last = {kind: path for path, kind in formats.items()}
     for path, kind in formats.items():
         if kind == Format.READINGS:
-            yield from (read_readings_csv(path, site) for path in counted([path]))
+            yield from (Part(str(path), *read_readings_csv(path, site)) for path in counted([path]))
         elif kind == Format.SERIES:
-            yield from (samples_of(read_series(path), str(path), site) for path in counted([path]))
+            yield from (Part(str(path), *samples_of(read_series(path), str(path), site)) for path in counted([path]))
         elif path == last[kind]:
             alike = [other for other in formats if formats[other] == kind]
             if kind == Format.XML:
                 yield _read_xml(counted(alike), names_of(alike), site)
             elif config:
                 read = read_captures if kind == Format.CAPTURE else read_flow_csv
-                yield read(list(counted(alike)), config), site.interval_s
+                yield Part(names_of(alike), read(list(counted(alike)), config), site.interval_s)
             else:
                 raise TmsrdError(f"{path}: this is {kind.value}, which cannot be read without a config.")
     progress("Reading files", len(formats), len(formats))
 
 
-def _read_xml(paths: Iterable[Path], name: str, site: Site) -> tuple[History, int]:
+def _read_xml(paths: Iterable[Path], name: str, site: Site) -> Part:
     series = read_xml_series(paths)
     if series.stated_step_s and series.stated_step_s > site.interval_s:
         raise TmsrdError(f"{name}: {_too_coarse(series.stated_step_s, site)} Set `interval` to that step.")
-    return samples_of(series, name, site)
+    return Part(name, *samples_of(series, name, site))
 
 
 def _too_coarse(step_s: int, site: Site) -> str:

@@ -1,6 +1,8 @@
 """A matrix as files hold it: estimated, measured, or a statistic of many."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,21 +29,26 @@ class Matrix:
     def of(cls, estimate: "Estimate | Matrix") -> "Matrix":
         if isinstance(estimate, Matrix):
             return estimate
-        start, end, validated = (
-            estimate.start,
-            estimate.start + estimate.interval_s,
-            ~np.isnan(estimate.row_sample_age_s),
-        )
+        start, validated = estimate.start, ~np.isnan(estimate.row_sample_age_s)
         rates = (estimate.tm, estimate.low, estimate.high)
-        return cls(start, end, estimate.nodes, *rates, estimate.measured, validated, estimate.row_error)
+        return cls(
+            start, start + estimate.interval_s, estimate.nodes, *rates, estimate.measured, validated, estimate.row_error
+        )
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether it is a measurement, and so may be read back as history."""
-        return self.coverage is None and bool((self.low == self.high).all())
+    @cached_property
+    def total_bps(self) -> float:
+        """Of the known pairs."""
+        rows = self.tm.sum(axis=1)  # far quicker than nansum, which is seldom needed
+        return float((np.nansum(self.tm, axis=1) if np.isnan(rows).any() else rows).sum(dtype=float))
 
     @property
     def is_measured(self) -> bool:
-        """Whether each pair of two nodes had a reading of its own."""
-        own = np.count_nonzero(self.measured.diagonal())
-        return bool(np.count_nonzero(self.measured) - own == self.tm.size - len(self.tm))
+        """Whether each known pair of two nodes had a reading of its own."""
+        if self.measured.all():
+            return True
+        return bool((self.measured | np.isnan(self.tm) | np.eye(len(self.tm), dtype=bool)).all())
+
+
+def is_exact(tm: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> bool:
+    """Whether the rates are measurements, and so may be read back as history. A statistic's band is NaN."""
+    return bool(((low == high) | np.isnan(tm)).all())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
+from tmsrd.files.averaging import usual_step_s
 from tmsrd.files.inputs import Format, files_in, format_of
-from tmsrd.files.readings_csv import rates_of, readings_table, times_of, usual_step_s
+from tmsrd.files.readings_csv import rates_of, readings_table, times_of
 from tmsrd.files.rules import names_of
 from tmsrd.files.series import Series, read_series
+from tmsrd.files.surges import is_surge
 from tmsrd.files.xml_matrices import MAX_NODES, read_xml_series
 from tmsrd.network import ANY
 
@@ -20,7 +23,7 @@ from tmsrd.network import ANY
 @dataclass(frozen=True, eq=False)
 class Outline:
     nodes: tuple[str, ...]
-    mean: NDArray[np.float64]  # [N, N] in bit/s; NaN for a pair that was never measured
+    mean: NDArray[np.float64]  # [N, N] in bit/s, without surges; NaN for a pair that was never measured
     step_s: int | None
     self_traffic: bool
     group: NDArray[Any] | None = None  # these three as in Series
@@ -31,11 +34,11 @@ class Outline:
 def outline(paths: Sequence[Path]) -> Outline:
     series = series_in(paths)
     total, count = np.zeros((2, *series.tm.shape[1:]))
-    for tm in series.tm:
+    for tm in compress(series.tm, ~is_surge([np.nansum(tm) for tm in series.tm])):
         total += np.nan_to_num(tm)
         count += ~np.isnan(tm)
     mean = total / np.where(count > 0, count, np.nan)
-    self_traffic = bool(total.diagonal().any() or not count.any())
+    self_traffic = bool((series.tm.diagonal(0, 1, 2) > 0).any() or not count.any())
     return Outline(series.nodes, mean, series.step_s, self_traffic, series.group, series.links, series.link_weight)
 
 
@@ -68,16 +71,16 @@ def _pairs_in(path: Path) -> Series:
     used = np.array([word.lower() != "link" for word in kind.values], bool)[kind.codes] & ~np.isnan(bps)
     read = np.zeros((len(names), len(names)), bool)
     read[src[used], dst[used]] = True
-    nodes = sorted(
-        _nodes(read).tolist(), key=lambda node: np.argmax(np.append(src == node, True))
-    )  # as first sent from
+    # In the order in which they first send.
+    nodes = sorted(_nodes(read).tolist(), key=lambda node: np.argmax(np.append(src == node, True)))
     place = np.full(len(names), -1, np.int16)
     place[nodes] = range(len(nodes))
     used &= (place[src] >= 0) & (place[dst] >= 0)
     sampled, sample = np.unique(interval[used], return_inverse=True)
     tm = np.full((len(sampled), len(nodes), len(nodes)), np.nan, np.float32)
     tm[sample, place[src[used]], place[dst[used]]] = bps[used]
-    return Series(tm, starts[sampled], tuple(names[node] for node in nodes), stated_step_s=usual_step_s(starts)).sound()
+    series = Series(tm, starts[sampled], tuple(names[node] for node in nodes), stated_step_s=usual_step_s(starts))
+    return series.tidied()
 
 
 def _nodes(read: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -1,5 +1,6 @@
 """The readings CSV: time,src,dst,kind,bps, with optional origin and error."""
 
+import logging
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,22 @@ from numpy.typing import NDArray
 from tmsrd.components import Site
 from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files import rules
-from tmsrd.files.corrupt import is_corrupt
+from tmsrd.files.averaging import usual_step_s
 from tmsrd.files.csv_layout import find_layout, header_has
 from tmsrd.files.csv_table import Table, read_table
 from tmsrd.files.history import History, latest
-from tmsrd.files.times import parse_times
+from tmsrd.files.times import format_time, parse_times
 from tmsrd.names import match_names
 from tmsrd.network import Network
 from tmsrd.readings import READING, Kind, Origin, Readings
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("time", "src", "dst", "bps")
 BAND = ("low", "high")
 ROWS_AT_ONCE = 1 << 20
 MIN_PAIRS = 6  # a matrix of three nodes. Fewer pairs may well all be idle.
+REPEATS = "The later row replaces the earlier: they are not added up. Check that the times are in UTC and complete."
 
 
 def readings_table(path: Path) -> Table:
@@ -37,11 +41,11 @@ def readings_table(path: Path) -> Table:
     return table
 
 
-def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
-    """The readings, and their step, which is the interval or an even part of it."""
+def read_readings_csv(path: Path, site: Site) -> tuple[History, int | None]:
+    """The readings, and their step, which is the interval or an even part of it. One time alone shows none."""
     table = readings_table(path)
     starts, interval = times_of(table)
-    step_s = _step_s(table, starts, interval, site.interval_s)
+    step_s = _step_s(table, starts, interval, site.interval_s) if len(starts) > 1 else None
     kind, origin = _keyword(table, "kind", Kind.DEMAND), _keyword(table, "origin", Origin.COUNTER)
     is_link = kind == Kind.LINK
     src, dst = _ends(table, "src", is_link, site.network), _ends(table, "dst", is_link, site.network)
@@ -52,27 +56,38 @@ def read_readings_csv(path: Path, site: Site) -> tuple[History, int]:
 
     is_pair = ~is_link & (src < len(site.network.nodes)) & (dst < len(site.network.nodes))
     columns: dict[str, Any] = {"src": src, "dst": dst, "kind": kind, "origin": origin, "bps": bps, "error": error}
-    return _history(starts, interval, _is_sound(starts, interval, bps, is_pair), columns), step_s
+    known = _is_known(len(starts), interval, bps, is_pair, len(site.network.nodes))
+    return _history(path, starts, interval, known, columns), step_s
 
 
 def _history(
-    starts: NDArray[np.int64], interval: NDArray[np.int32], sound: NDArray[np.bool_], columns: dict[str, NDArray[Any]]
+    path: Path,
+    starts: NDArray[np.int64],
+    interval: NDArray[np.int32],
+    known: NDArray[np.bool_],
+    columns: dict[str, NDArray[Any]],
 ) -> History:
     order = None  # most files need no sorting
-    if not sound.all() or (interval[1:] < interval[:-1]).any():
-        order = np.flatnonzero(sound)
+    if not known.all() or (interval[1:] < interval[:-1]).any():
+        order = np.flatnonzero(known)
         order = order[np.argsort(interval[order], kind="stable")]
         interval = interval[order]
     edges = np.searchsorted(interval, np.arange(len(starts) + 1, dtype=interval.dtype))
+    warned = False
 
     def at(start: int) -> Readings:
+        nonlocal warned
         index = starts.searchsorted(start)
         first, after = edges[index : index + 2]
         rows, own = np.empty(after - first, READING), slice(first, after) if order is None else order[first:after]
         for name, column in columns.items():
             rows[name] = column[own]
         rows["error"] = np.fmax(rows["error"], 0)  # an empty error is zero
-        return latest(Readings(start, rows))
+        readings = latest(Readings(start, rows))
+        if len(readings) < len(rows) and not warned:
+            warned = True
+            log.warning("%s has a reading twice at %s. %s", path, format_time(start), REPEATS)
+        return readings
 
     return History(starts[np.diff(edges) > 0], at)
 
@@ -87,12 +102,6 @@ def times_of(table: Table) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     return starts, position.astype(np.int32)[column.codes]
 
 
-def usual_step_s(starts: NDArray[np.int64]) -> int | None:
-    """The commonest, so that one wrong time does not make all the others look incomplete."""
-    steps, count = np.unique(np.diff(starts), return_counts=True)
-    return int(steps[len(count) - 1 - count[::-1].argmax()]) if len(steps) else None
-
-
 def _step_s(table: Table, starts: NDArray[np.int64], interval: NDArray[np.int32], interval_s: int) -> int:
     step_s = min(usual_step_s(starts) or interval_s, interval_s)
     if interval_s % step_s and (starts % step_s == 0).all():
@@ -103,21 +112,18 @@ def _step_s(table: Table, starts: NDArray[np.int64], interval: NDArray[np.int32]
     return step_s
 
 
-def _is_sound(
-    starts: NDArray[np.int64], interval: NDArray[np.int32], bps: NDArray[np.float64], is_pair: NDArray[np.bool_]
+def _is_known(
+    intervals: int, interval: NDArray[np.int32], bps: NDArray[np.float64], is_pair: NDArray[np.bool_], nodes: int
 ) -> NDArray[np.bool_]:
-    """Which rates are known, and of no empty or corrupt matrix. Where there are sums, those judge the pairs later."""
+    """Which rates are there, and of no empty matrix. One row of zeros is only an idle node."""
     known = ~np.isnan(bps)
-    totals, pairs, sums = np.zeros(len(starts)), np.zeros(len(starts), np.int64), np.zeros(len(starts), bool)
+    pairs, busy = np.zeros(intervals, np.int64), np.zeros(intervals, bool)
     for first in range(0, len(bps), ROWS_AT_ONCE):
         part = slice(first, first + ROWS_AT_ONCE)
-        own = known[part] & is_pair[part]
-        totals += np.bincount(interval[part][own], bps[part][own], len(starts))
-        pairs += np.bincount(interval[part][own], minlength=len(starts))
-        sums[interval[part][known[part] & ~own]] = True
-    empty = (totals == 0) & (pairs >= max(MIN_PAIRS, pairs.max(initial=0)))
-    unsound = (empty | is_corrupt(starts, totals * ~sums, pairs)) & ~sums
-    return np.asarray(known & ~unsound[interval])
+        pairs += np.bincount(interval[part][known[part] & is_pair[part]], minlength=intervals)
+        busy[interval[part][(bps[part] > 0) & is_pair[part]]] = True
+    empty = ~busy & (pairs >= pairs.max(initial=max(MIN_PAIRS, nodes + 1)))
+    return np.asarray(known & ~(empty[interval] & is_pair))
 
 
 def _keyword(table: Table, name: str, default: IntEnum) -> NDArray[np.int8]:

@@ -36,5 +36,5 @@ def uneven_step(step_s: int, interval_s: int) -> str:
     )
 
 
-def names_of(paths: Sequence[Path]) -> str:
+def names_of(paths: Sequence[Path | str]) -> str:
     return ", ".join(map(str, paths)) if len(paths) <= 3 else f"{paths[0]} and {len(paths) - 1} more files"

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from tmsrd.components import Site
 from tmsrd.errors import TmsrdError, suggest
 from tmsrd.files import rules
-from tmsrd.files.corrupt import is_corrupt
 from tmsrd.files.history import History
+from tmsrd.files.matrix import is_exact
 from tmsrd.files.times import MAX_TIME, format_time
 from tmsrd.names import match_names
 from tmsrd.readings import Readings
@@ -52,13 +52,11 @@ class Series:
         """What the files say, or else the shortest time between two matrices, if there are two."""
         return self.stated_step_s or (int(np.diff(self.time).min()) if len(self.time) > 1 else None)
 
-    def sound(self) -> "Series":
-        """In time order, and without the corrupt matrices, nor the empty ones that stand for missing data."""
+    def tidied(self) -> "Series":
+        """In time order, and without the empty matrices, which stand for missing data."""
         order = np.argsort(self.time)
-        totals = np.array([np.nansum(self.tm[index], dtype=float) for index in order])
-        pairs = np.array([np.count_nonzero(~np.isnan(self.tm[index])) for index in order], int)
         step_s = replace(self, time=self.time[order]).step_s
-        order = order[(totals > 0) & ~is_corrupt(self.time[order], totals, pairs)]
+        order = order[np.array([(self.tm[index] > 0).any() for index in order], bool)]
         tm = self.tm if np.array_equal(order, np.arange(len(self.tm))) else self.tm[order]
         return replace(self, tm=tm, time=self.time[order], stated_step_s=step_s)
 
@@ -74,12 +72,12 @@ def read_series(path: Path) -> Series:
         raise TmsrdError(f"{path}: {error}") from error
     except OSError as error:
         raise TmsrdError(f"{path}: {error.strerror}.") from error
-    return Series(tm, time, nodes, arrays.get("group"), arrays.get("links"), arrays.get("link_weight")).sound()
+    return Series(tm, time, nodes, arrays.get("group"), arrays.get("links"), arrays.get("link_weight")).tidied()
 
 
-def samples_of(series: Series, name: str, site: Site) -> tuple[History, int]:
-    """Each matrix as a fine sample, with its nodes matched to the network's by name; and their step."""
-    network, step_s = site.network, min(series.step_s or site.interval_s, site.interval_s)
+def samples_of(series: Series, name: str, site: Site) -> tuple[History, int | None]:
+    """Each matrix as a fine sample, with its nodes matched to the network's by name; and their step, if known."""
+    network, step_s = site.network, series.step_s and min(series.step_s, site.interval_s)
     node = match_names(series.nodes, {name: index for index, name in enumerate(network.nodes)})
     if (node < 0).any():
         unknown = series.nodes[node.argmin()]
@@ -91,9 +89,9 @@ def samples_of(series: Series, name: str, site: Site) -> tuple[History, int]:
     if count.min() == 0 and len(series.time):
         lacking = network.nodes[count.argmin()]
         log.warning("%s lacks %d node(s), such as %r. Their pairs are unknown.", name, (count == 0).sum(), lacking)
-    if site.interval_s % step_s:
+    if step_s and site.interval_s % step_s:
         raise TmsrdError(f"{name}: {rules.uneven_step(step_s, site.interval_s)}")
-    if len(off := series.time[series.time % step_s != 0]):
+    if step_s and len(off := series.time[series.time % step_s != 0]):
         raise TmsrdError(f"{name}: time: {rules.off_grid(int(off[0]), step_s)}")
     if not network.self_traffic and len(own := np.argwhere(series.tm.diagonal(0, 1, 2) > 0)):
         when, sender = format_time(int(series.time[own[0, 0]])), series.nodes[own[0, 1]]
@@ -114,12 +112,12 @@ def _load(path: Path) -> _Arrays:
     arrays = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if "low" in archive and "high" in archive and not np.array_equal(archive["low"], archive["high"]):
+            if {"tm", "low", "high"} <= archive.keys() and not is_exact(archive["tm"], archive["low"], archive["high"]):
                 raise TmsrdError(f"{path}: the file {rules.ESTIMATES}")
             for name in _ARRAYS:
                 if name in archive:
                     arrays[name] = np.asarray(archive[name])
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         if "allow_pickle" in str(error):
             message = f"`{name}` holds pickled objects, which are unsafe to load. Save it as {_ARRAYS[name][2]}."
             raise ValueError(message) from error

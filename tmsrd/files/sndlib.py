@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from tmsrd.files.matrix import Matrix
+from tmsrd.files.matrix import Matrix, is_exact
 
 NOT_MEASURED = "tmsrd, not a measurement"  # how the `origin` of an estimate or a statistic starts
 NODES_IN_A_LINE = 8
@@ -61,7 +61,7 @@ def _known_nodes(matrix: Matrix) -> list[int]:
 
 
 def _origin(matrix: Matrix, listed: list[int]) -> str:
-    if matrix.is_exact:
+    if is_exact(matrix.tm, matrix.low, matrix.high):
         return "tmsrd, measured"
     kind = (
         "an estimate" if matrix.coverage is None else f"a statistic, with {matrix.coverage.max():.1%} of its intervals"

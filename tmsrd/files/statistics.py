@@ -54,19 +54,24 @@ class _Marks:
 
 
 def busy_hour(matrices: Iterable[Matrix], interval_s: int) -> Matrix:
-    """The mean over the hour with the most traffic. It starts at any interval, and has as few missing as any hour."""
+    """The mean over the hour with the highest mean total. It starts at any interval.
+
+    A gap inside an hour must not hand the title to a quiet one. An hour that lacks an end is only a shorter time,
+    whose mean would be higher, so it comes last.
+    """
     intervals = -(-HOUR_S // interval_s)
     hour: deque[Matrix] = deque()
     totals: deque[float] = deque()
     best, rank = [], (0, 0.0)
     for matrix in matrices:
         hour.append(matrix)
-        totals.append(float(np.nansum(matrix.tm, dtype=float)))
+        totals.append(matrix.total_bps)
         while hour[0].start < matrix.end - intervals * interval_s:
             hour.popleft()
             totals.popleft()
-        if (len(hour), sum(totals)) > rank:
-            best, rank = list(hour), (len(hour), sum(totals))
+        counts_as_whole = matrix.end - hour[0].start == intervals * interval_s and len(hour) > intervals / 2
+        if (own := (intervals if counts_as_whole else len(hour), sum(totals) / len(hour))) > rank:
+            best, rank = list(hour), own
     if len(best) <= intervals / 2:
         raise TmsrdError(
             f"there is no busy hour: no hour has more than {len(best)} of its {intervals} intervals. "

@@ -68,7 +68,7 @@ def _joined(frames: Sequence[_Frame]) -> Series:
         matrix[:] = np.nan if frame.lists_nodes else 0
         matrix[np.ix_(own, own)] = frame.tm
     time = np.array([frame.time for frame in frames], np.int64)
-    return Series(tm, time, tuple(nodes), stated_step_s=next(iter(steps), None)).sound()
+    return Series(tm, time, tuple(nodes), stated_step_s=next(iter(steps), None)).tidied()
 
 
 def _frame(path: Path, root: Element) -> _Frame:

@@ -1,5 +1,6 @@
 """What `tmsrd export` reads: each interval's stored estimate, or its whole fine sample."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -20,21 +21,39 @@ def _unknown(size: int) -> NDArray[np.float32]:
     return np.broadcast_to(np.float32(np.nan), (size, size))
 
 
+def _moved(matrix: Matrix, places: NDArray[np.int64], nodes: tuple[str, ...]) -> Matrix:
+    """With each of the nodes taken from its place in the matrix, or unknown where that is -1."""
+
+    def moved(array: NDArray[Any]) -> NDArray[Any]:
+        padded = np.pad(array, (0, 1), constant_values=False if array.dtype == bool else np.nan)
+        return padded[np.ix_(*[places] * array.ndim)]
+
+    arrays: dict[str, Any] = {
+        name: moved(value) for name, value in vars(matrix).items() if isinstance(value, np.ndarray)
+    }
+    return replace(matrix, nodes=nodes, **arrays)
+
+
 class Matrices:
     """Those that start at or after `since` and before `until`, for the site's network as it is now."""
 
     def __init__(self, store: Store, since: int, until: int) -> None:
         self._store, self._network, self._interval_s = store, store.site.network, store.site.interval_s
         within, span = "start >= ? AND start < ? AND interval_s = ?", (since, until, self._interval_s)
-        readings = f"SELECT start, fine, imported FROM readings WHERE fine IN (0, 1) AND {within} AND {IN_FORCE}"
+        readings = (
+            f"SELECT start, fine, imported, layout FROM readings WHERE fine IN (0, 1) AND {within} AND {IN_FORCE}"
+        )
         with store.database.transaction() as db:
             self._estimates = dict(
                 db.execute(f"SELECT start, max(id) FROM estimates WHERE {within} GROUP BY start", span)
             )
             found = db.execute(readings, span).fetchall()
-        self.imported = {start for start, _, imported in found if imported}
-        self._imported_pairs = {start for start, fine, imported in found if fine and imported}
-        self._sampled = {start for start, fine, _ in found if fine}
+        self.imported = {start for start, _, imported, _ in found if imported}
+        self._imported_pairs = {start for start, fine, imported, _ in found if fine and imported}
+        self._sampled = {start for start, fine, _, _ in found if fine}
+        self._layouts: dict[int, list[int]] = defaultdict(list)  # that an interval's readings were stored under
+        for start, _, _, layout in found:
+            self._layouts[start].append(layout)
         self.starts = sorted(self._estimates.keys() | self._sampled | self.imported)  # some may have no matrix
         self._places = cache(self._places_in)
         size = len(self._network.nodes)
@@ -48,6 +67,16 @@ class Matrices:
             return self._estimate(self._estimates[start], bands)
         return self._sample(start) if start in self._sampled and start not in self._imported_pairs else None
 
+    def without_later_nodes(self, matrix: Matrix) -> Matrix:
+        """A node that the network lacked when the readings were stored is unknown, and gets no estimate."""
+        if (present := self._present(matrix.start)).all():
+            return matrix
+        return _moved(matrix, np.where(present, np.arange(len(present)), -1), matrix.nodes)
+
+    def _present(self, start: int) -> NDArray[np.bool_]:
+        networks = map(self._store.network_of, self._layouts[start])
+        return np.asarray(np.max([self._places(network.nodes) for network in networks], axis=0) >= 0)
+
     def _sample(self, start: int) -> Matrix | None:
         tm, error = self._stored_whole(start), None
         if tm is None:
@@ -55,11 +84,14 @@ class Matrices:
         if not self._network.self_traffic and tm.diagonal().any():
             tm = np.where(self._network.possible, tm, np.float32(0))
         if np.isnan(tm).any():
-            return None
+            present = self._present(start)
+            if not present.any() or np.isnan(tm[np.ix_(present, present)]).any():
+                return None
         low, high = (
             (tm, tm) if error is None else (np.maximum(tm - STANDARD_ERRORS * error, 0), tm + STANDARD_ERRORS * error)
         )
-        return Matrix(start, start + self._interval_s, self._network.nodes, tm, low, high, *self._measured_marks)
+        end, nodes = start + self._interval_s, self._network.nodes
+        return self.without_later_nodes(Matrix(start, end, nodes, tm, low, high, *self._measured_marks))
 
     def _stored_whole(self, start: int) -> NDArray[np.float32] | None:
         """The quick way, for a sample that lies in the store as one matrix."""
@@ -103,17 +135,8 @@ class Matrices:
         """By name, with the pairs of nodes that came later unknown. None if it is of another network altogether."""
         if matrix.nodes == self._network.nodes:
             return matrix
-        if ((places := self._places(matrix.nodes)) < 0).all():
-            return None
-
-        def moved(array: NDArray[Any]) -> NDArray[Any]:
-            padded = np.pad(array, (0, 1), constant_values=False if array.dtype == bool else np.nan)
-            return padded[np.ix_(*[places] * array.ndim)]
-
-        arrays: dict[str, Any] = {
-            name: moved(value) for name, value in vars(matrix).items() if isinstance(value, np.ndarray)
-        }
-        return replace(matrix, nodes=self._network.nodes, **arrays)
+        places = self._places(matrix.nodes)
+        return None if (places < 0).all() else _moved(matrix, places, self._network.nodes)
 
     def _places_in(self, nodes: tuple[str, ...]) -> NDArray[np.int64]:
         index = {name: place for place, name in enumerate(nodes)}
