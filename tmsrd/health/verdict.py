@@ -46,7 +46,7 @@ def judge(metrics: Iterable[Metric] | None = None, now: float | None = None) -> 
     if problems and problems[0].failing:
         state, detail = "failing", f"{problems[0].subject}: {problems[0].message}"
     elif not gauges.value("tmsrd_ready_time_seconds") > 0:
-        state, detail = "starting", "opening the collectors and loading the history"
+        state, detail = "starting", "opening the collectors and plugins"
     elif problems:
         more = f" and {len(problems) - 1} more" if problems[1:] else ""
         state, detail = "degraded", f"running, with trouble at {problems[0].subject}{more}"
