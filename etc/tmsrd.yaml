@@ -6,7 +6,7 @@
 name: core                       # the topics are tmsrd/core/...
 interval: 5m                     # one matrix for each; intervals start at UTC multiples of this
 # state_dir: /var/lib/tmsrd      # the store and trained models
-# retention: {estimates: 100d, sums: 100d, samples: 400d, max_size: 20GB}     # docs/operations.md
+# retention: {estimates: 100d, sums: 100d, samples: 400d, max_size: 20GB}     # docs/state.md
 
 network:
   # self_traffic: true           # may a node send to itself? Edge ports count such traffic; uplinks don't

@@ -1,6 +1,7 @@
 """The `collectors.snmp` section."""
 
 import re
+from functools import cached_property
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
@@ -74,7 +75,7 @@ class CounterSection(Section):
     refresh: Refresh | None = None
     max_bps: float | None = Field(None, gt=0)
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """`oid`, a key of TABLES, or `interface`."""
         return next((key for key in ("oid", *TABLES) if getattr(self, key)), "interface")

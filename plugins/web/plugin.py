@@ -8,7 +8,6 @@ from tmsrd.components import Site
 from tmsrd.config.address import LOOPBACK, Address, Listen
 from tmsrd.config.fields import Section
 from tmsrd.estimate import Estimate
-from tmsrd.health.serving import Server
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -22,7 +21,6 @@ class WebPlugin:
 
     def __init__(self, config: Config, site: Site) -> None:
         self._listen, self._site = config.listen, site
-        self._server = Server(config.listen, self._app)
 
     def notes(self) -> list[str]:
         page = f"the page is at http://{self._listen}/"
@@ -32,6 +30,9 @@ class WebPlugin:
         self._open_store = open_store
 
     def start(self) -> None:
+        from tmsrd.health.serving import Server  # not above, to keep `tmsrd check` quick
+
+        self._server = Server(self._listen, self._app)
         self._server.start()
 
     def publish(self, estimate: Estimate) -> None:

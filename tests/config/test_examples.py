@@ -4,6 +4,8 @@ import json
 import re
 import socket
 import ssl
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -132,3 +134,12 @@ def test_an_example_fits_the_published_schema(editor, text):
 )
 def test_what_the_schema_takes(editor, text, fits):
     assert (editor(text) == []) == fits
+
+
+def test_check_imports_nothing_that_only_running_needs():
+    example = Path(__file__).parents[2] / "etc/tmsrd.yaml"
+    command = [sys.executable, "-X", "importtime", "-m", "tmsrd", "check", "-c", example]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
+    assert "pydantic" in imported
+    assert imported.isdisjoint({"asyncio", "aiohttp", "paho", "prometheus_client", "pysnmp", "scipy", "torch"})

@@ -21,7 +21,7 @@ from tmsrd.store.layout import describe, described
 HEAD_BYTES = 200
 
 
-class Head(BaseModel):
+class Head(BaseModel, defer_build=True):
     version: Literal[1] = Field(alias="schema")
     start: int
     interval_s: int
