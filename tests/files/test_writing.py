@@ -8,7 +8,8 @@ from small_site import NETWORK, NOON, SITE
 from tmsrd.errors import TmsrdError
 from tmsrd.estimate import Estimate
 from tmsrd.files import read_inputs
-from tmsrd.files.estimates import writer_for
+from tmsrd.files.formats import BY_ENDING, writing
+from tmsrd.files.matrix import Matrix
 from tmsrd.files.output import replacing
 
 
@@ -32,8 +33,8 @@ ESTIMATES = [estimate(index) for index in range(3)]
 
 
 def write(path, estimates):
-    with replacing(path) as draft:
-        writer_for(path)(draft, iter(estimates))
+    with writing(path, BY_ENDING[path.suffix], keep=()) as write:
+        write(map(Matrix.of, estimates))
     return path
 
 

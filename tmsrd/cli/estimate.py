@@ -11,9 +11,9 @@ from tmsrd.config import load_config
 from tmsrd.config.model_path import model_path
 from tmsrd.errors import TmsrdError
 from tmsrd.files import read_inputs
-from tmsrd.files.estimates import writer_for
+from tmsrd.files.formats import BY_ENDING, writing
 from tmsrd.files.inputs import files_in
-from tmsrd.files.output import replacing
+from tmsrd.files.matrix import Matrix
 from tmsrd.files.progress import counted
 from tmsrd.files.times import format_time
 
@@ -32,8 +32,9 @@ def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | No
     """
     config = load_config(config_path, components=False)
     model_file = model_option or model_path(config)
-    write = writer_for(output)
-    with replacing(output, keep=files_in(inputs)) as draft, progress_bars() as progress:
+    if (name := BY_ENDING.get(output.suffix.lower())) not in ("npz", "long"):
+        raise TmsrdError(f"{output}: unknown kind of output. The name must end in .npz or .csv.")
+    with writing(output, name, keep=files_in(inputs)) as write, progress_bars() as progress:
         history = read_inputs(inputs, config.site, progress, config)
         context, wanted = history.before(since), history.since(since)
         if not wanted:
@@ -50,5 +51,5 @@ def command(inputs: tuple[Path, ...], config_path: Path, model_option: Path | No
         estimates = counted(pipeline.estimate(wanted), "Estimating", len(wanted), progress)
         if (first := next(estimates, None)) is None:
             raise TmsrdError("none of these readings says anything about the traffic between nodes. Give others.")
-        write(draft, chain([first], estimates))
+        write(map(Matrix.of, chain([first], estimates)))
     click.echo(f"Wrote {output}, from {format_time(first.start)} on.", err=True)

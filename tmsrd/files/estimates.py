@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -13,19 +13,16 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from tmsrd.errors import TmsrdError
-from tmsrd.estimate import Estimate
 from tmsrd.files.csv_layout import spreadsheet_cell
 from tmsrd.files.matrix import Matrix
 from tmsrd.files.times import format_time
 
-Matrices = Iterable[Estimate | Matrix]
 _WORDS = (b"false", b"true")
 
 
-def write_npz(path: Path, matrices: Matrices) -> None:
+def write_npz(path: Path, matrices: Iterable[Matrix]) -> None:
     """The members of a zip file are written one after another, so each array waits in a file of its own."""
-    rest = map(Matrix.of, matrices)
+    rest = iter(matrices)
     first = next(rest)
     with ExitStack() as stack:
         spools = {name: stack.enter_context(TemporaryFile(dir=path.parent)) for name in _arrays(first)}
@@ -54,15 +51,10 @@ def _arrays(matrix: Matrix) -> dict[str, NDArray[Any]]:
     return arrays if matrix.coverage is None else arrays | {"coverage": matrix.coverage, "end": np.asarray(matrix.end)}
 
 
-def write_csv(path: Path, matrices: Matrices) -> None:
-    with path.open("wb") as file:
-        file.writelines(long_lines(matrices))
-
-
-def long_lines(matrices: Matrices) -> Iterator[bytes]:
+def long_lines(matrices: Iterable[Matrix]) -> Iterator[bytes]:
     """One row for each matrix and pair. A statistic also has its coverage and its end."""
     names: list[bytes] = []
-    for matrix in map(Matrix.of, matrices):
+    for matrix in matrices:
         extra = [] if matrix.coverage is None else [matrix.coverage]
         if not names:
             names = _name_cells(matrix)
@@ -77,17 +69,15 @@ def long_lines(matrices: Matrices) -> Iterator[bytes]:
             yield b"".join([b",".join((head, dst, cells, tails[is_measured])) for dst, cells, is_measured in pairs])
 
 
-def square_lines(matrices: Matrices) -> Iterator[bytes]:
+def square_lines(matrices: Iterable[Matrix]) -> Iterator[bytes]:
     """One row for each matrix and source, with a column for each destination."""
     names: list[bytes] = []
-    for matrix in map(Matrix.of, matrices):
+    for matrix in matrices:
         if not names:
             names = _name_cells(matrix)
             yield b"time,src,%b,validated,row_error\n" % b",".join(names)
-        time, rows = (
-            format_time(matrix.start).encode(),
-            zip(names, _number_cells(matrix.tm), _marks(matrix), strict=True),
-        )
+        time = format_time(matrix.start).encode()
+        rows = zip(names, _number_cells(matrix.tm), _marks(matrix), strict=True)
         yield b"".join(b"%b,%b,%b,%b\n" % (time, *row) for row in rows)
 
 
@@ -107,13 +97,3 @@ def _number_cells(table: NDArray[np.float32]) -> list[bytes]:
     """Each row as CSV cells, with NaN empty. orjson prints the shortest exact digits, far faster than Python does."""
     text = orjson.dumps(np.ascontiguousarray(table, np.float32), option=orjson.OPT_SERIALIZE_NUMPY)
     return text[2:-2].replace(b"null", b"").split(b"],[")
-
-
-WRITERS = {".npz": write_npz, ".csv": write_csv}
-
-
-def writer_for(path: Path) -> Callable[[Path, Matrices], None]:
-    """The writer that the name asks for. It takes one estimate or more."""
-    if path.suffix.lower() not in WRITERS:
-        raise TmsrdError(f"{path}: unknown kind of output. The name must end in {' or '.join(WRITERS)}.")
-    return WRITERS[path.suffix.lower()]

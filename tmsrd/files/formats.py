@@ -1,4 +1,4 @@
-"""The formats that `tmsrd export` writes."""
+"""The formats that `tmsrd export` and `tmsrd estimate` write."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator

@@ -26,9 +26,7 @@ class Matrix:
     coverage: NDArray[np.float32] | None = None  # [N, N], of a statistic: the share of its intervals that had the pair
 
     @classmethod
-    def of(cls, estimate: "Estimate | Matrix") -> "Matrix":
-        if isinstance(estimate, Matrix):
-            return estimate
+    def of(cls, estimate: Estimate) -> "Matrix":
         start, validated = estimate.start, ~np.isnan(estimate.row_sample_age_s)
         rates = (estimate.tm, estimate.low, estimate.high)
         return cls(

@@ -39,10 +39,8 @@ def sndlib_lines(matrix: Matrix) -> Iterator[bytes]:
     yield b"  </nodes>\n  <links>\n  </links>\n </networkStructure>\n <demands>\n"
     names = [escape(name) for name in matrix.nodes]
     for src in listed:
-        mark, mbps = (
-            "" if matrix.validated[src] else "<!-- not validated -->",
-            (matrix.tm[src].astype(float) / 1e6).tolist(),
-        )
+        mark = "" if matrix.validated[src] else "<!-- not validated -->"
+        mbps = (matrix.tm[src].astype(float) / 1e6).tolist()
         yield "".join(
             f'  <demand id="D{src}_{dst}"><source>{names[src]}</source><target>{names[dst]}</target>'
             f"<demandValue>{mbps[dst]:.9g}</demandValue></demand>{mark}\n"
