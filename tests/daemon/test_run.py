@@ -1,17 +1,21 @@
-"""How `tmsrd run` starts. What it does once it runs is in tests/faults."""
+"""How `tmsrd run` starts and reloads. tests/faults has the rest."""
 
+import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from threading import Event
 
 import pytest
 import yaml
-from brokers import PATIENCE_S
+from brokers import PATIENCE_S, wait_until
 
 from tmsrd.config import load_config
 from tmsrd.daemon.changes import plan_of
 from tmsrd.daemon.estimation import Estimation
+from tmsrd.demo.daemon import running_daemon
+from tmsrd.demo.ports import free_port
 from tmsrd.readings import Readings
 from tmsrd.store import Store
 
@@ -83,6 +87,37 @@ def test_a_reload_touches_only_the_parts_that_depend_on_what_changed(config, cas
     path.write_text(path.read_text().replace(old, new))
     after = plan_of(load_config(config))
     assert {part for part in ALL if getattr(before, part) != getattr(after, part)} == touched
+
+
+def socket_on(port):
+    """The inode of the UDP socket that is bound to this loopback port."""
+    lines = [line.split() for line in Path("/proc/net/udp").read_text().splitlines()]
+    return next((line[9] for line in lines if line[1] == f"0100007F:{port:04X}"), None)
+
+
+def test_a_collecting_daemon_needs_no_torch_and_keeps_its_listener_through_reloads(config, silent_port):
+    port, settings = free_port(socket.SOCK_DGRAM), yaml.safe_load(config.read_text())
+    flow = {"listen": [f"127.0.0.1:{port}"], "exporters": [{"address": "127.0.0.1", "covers": "*"}]}
+    nodes = {"ams": {"prefixes": ["10.0.0.0/24"]}, "par": {"prefixes": ["10.0.1.0/24"]}}
+    settings |= {"collectors": {"flow": flow}, "network": {"nodes": nodes}, "estimator": {"use": "none"}}
+    config.write_text(yaml.safe_dump(settings))
+
+    def reload(outcome):
+        config.write_text(yaml.safe_dump(settings))
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: outcome in daemon.log.read_text())
+
+    with running_daemon(config) as daemon:
+        wait_until(lambda: "ready: " in daemon.log.read_text())
+        listener = socket_on(port)
+        flow["active_timeout"] = 20
+        reload("reloaded: each interval of 60 s closes 26.0 s after")
+        assert socket_on(port) == listener is not None
+        flow["listen"] = [f"127.0.0.1:{silent_port}"]
+        reload("going on as before")
+        assert "the old config keeps running: collector flow: " in daemon.log.read_text()
+        assert socket_on(port)
+        assert "libtorch" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
 
 
 FAILED_STARTS = {
