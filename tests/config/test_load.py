@@ -52,6 +52,20 @@ def test_names_stay_text(load):
     assert network.links[0] == Link("NO", "010")
 
 
+def test_a_quoted_merge_key_is_a_name(load):
+    assert load(BASE + '    "<<": {}\n').site.network.nodes[-1] == "<<"
+
+
+@pytest.mark.parametrize("password", ["#hunter2", "&hunter2"])
+def test_a_password_that_yaml_reads_as_nothing_does_not_turn_encryption_off(load, password):
+    device = "      - host: 127.0.0.1\n        user: me\n        auth_password: long-enough\n"
+    with pytest.raises(ConfigError, match="privacy_password: has no value"):
+        load(
+            f"{BASE}collectors:\n  snmp:\n    devices:\n{device}        privacy_password: {password}\n"
+            "        counters: [{interface: e1, edge_of: ams}]\n"
+        )
+
+
 SAME = {
     "byte-order mark": "\ufeff" + BASE,
     "CRLF": BASE.replace("\n", "\r\n"),

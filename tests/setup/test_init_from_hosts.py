@@ -154,6 +154,12 @@ def test_the_user_can_name_the_edge_ports():
     assert "left out by --edge: e2" in text()
 
 
+def test_a_pattern_does_not_make_an_edge_port_of_a_known_link():
+    agents = [router("a", "e1", port("up", "b")), router("b", "e1", "e2")]
+    assert "b" not in init_from(agents, "--edge", "*")[1]
+    assert init_from(agents, "--force", "--edge", "e1")[1]["b"] == ["e1"]
+
+
 def triangle(**metrics):
     def to(near, far):
         return port(f"to-{far}", far, **({"metric": metrics.get(near + far, 10)} if metrics else {}))
@@ -223,6 +229,7 @@ def test_a_fault_writes_nothing_and_shows_no_secret(monkeypatch):
             ([*two, f"--host=127.0.0.1:{dead}"], f"127.0.0.1 port {dead}: can't be reached"),
             (host_options(agents), "are one device"),
             (two[:1], "two nodes or more"),
+            ([*two, "--edge", "e*", "--edge", "CUTS*"], "'CUTS*' fits no port"),
             ([*two, "--broker", "http://127.0.0.1"], "plugins.mqtt.url: must be mqtts://"),
             ([*two, "--user", "me", "--auth", COMMUNITY], "the SNMP auth: this is not a choice"),
         ):

@@ -101,6 +101,8 @@ def command(
         hosts = list(dict.fromkeys([*sources.listed.hosts, *(read_hosts(hosts_file) if hosts_file else ()), *hosts]))
         if hosts and sources.topology:
             raise click.UsageError("Give hosts or a topology, not both: each names the nodes and links.")
+        if not hosts and (edge or equal_metrics or user):
+            raise click.UsageError("--edge, --equal-metrics and --user are for hosts. Name those, or leave these out.")
         login, keys = _login(user, auth, privacy)
         secrets = [find_secret(key, path.parent, _ask) for key in keys if hosts]
         surveys = survey_hosts(hosts, login | {secret.key: secret.value for secret in secrets}) if hosts else {}

@@ -107,6 +107,7 @@ class _Builder:
 
     def _mapping(self, key: Key) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        merges = False
         lines = self._so_far.lines
         for event in self._children():
             if not isinstance(event, yaml.ScalarEvent):
@@ -116,7 +117,8 @@ class _Builder:
             if event.value in mapping:
                 raise self._fault(inner, f"already given on line {first}. Remove one of the two.")
             mapping[event.value] = self._value(next(self._events), inner)
-        merged = mapping.pop("<<", [])
+            merges |= event.value == "<<" and not event.style  # in quotes it is a name
+        merged = mapping.pop("<<") if merges else []
         for defaults in merged if isinstance(merged, list) else [merged]:
             if not isinstance(defaults, dict):
                 raise self._fault((*key, "<<"), "only a mapping can be merged, as in `<<: *defaults`.")

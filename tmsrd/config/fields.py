@@ -43,11 +43,14 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, data: Any) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, dict):
             keys = _keys(cls)
             for key in data:
                 if key in keys:
+                    # YAML reads `#abc` and `&abc` as nothing, and SNMP would then go unencrypted.
+                    if info.context and key.endswith("password") and data[key] is None:
+                        raise KeyFault("has no value. Put quotes around a secret, or remove the key.", (key,))
                     continue
                 # `{community:abc}` and `{community: a,bc}` make a key of a secret, so such a key is not shown.
                 if data[key] is None and any("SecretStr" in repr(field) for field in cls.model_fields.values()):

@@ -41,7 +41,7 @@ class NodeList:
 def parse_host(text: str) -> Host:
     if _BARE_IPV6.fullmatch(text):
         return Host(text.lower())
-    if found := _HOST.fullmatch(text):
+    if (found := _HOST.fullmatch(text)) and 0 < int(found["port"] or SNMP_PORT) < 2**16:
         return Host((found["bracketed"] or found["plain"]).lower(), int(found["port"] or SNMP_PORT))
     # The text is not quoted back: lists of hosts often have a community beside each.
     raise ValueError("not a host. Write one alone, like r1.example.net, 192.0.2.1:1161 or [2001:db8::1]:1161.")

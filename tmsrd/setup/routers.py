@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from tmsrd.config.fields import checked_name
+from tmsrd.errors import TmsrdError
 from tmsrd.names import first_few, folded
 from tmsrd.setup.cabling import Cable, Cabling, cabling_of, cut_off
 from tmsrd.setup.draft import GUESS, Device, Draft, Entry, Node
@@ -32,6 +33,9 @@ def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Hos
     """`given` has the names that the user chose."""
     names = _names(surveys, given)
     cabling = cabling_of({names[host]: survey for host, survey in surveys.items()})
+    for pattern in hints.edge:  # a slip would make every total too low
+        if not any(Hints(edge=[pattern]).allow(cable) for own in cabling.values() for cable in own.cables):
+            raise TmsrdError(f"--edge {pattern!r} fits no port's name or description. Mind the case, and any `*`.")
     cables = {name: [one for one in own.cables if one.far or hints.allow(one)] for name, own in cabling.items()}
     for name, own in cables.items():
         # Core routers have spare ports too, so only one that is up makes a node.
@@ -53,9 +57,10 @@ def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Hos
     for host, survey in surveys.items():
         name = names[host]
         own = cables[name]
-        doubts = [] if hints.edge else list(_doubts(cabling[name]))
+        others = [one.port.name for one in cabling[name].cables if not (one.far or hints.allow(one))]
+        doubts = [] if others else list(_doubts(cabling[name], hints))
         comments = [*_comments(name, survey, own, draft), *doubts]
-        if others := [one.port.name for one in cabling[name].cables if not (one.far or hints.allow(one))]:
+        if others:
             comments.append(f"left out by --edge: {first_few(others)}")
         if survey.name and same_names[folded(survey.name)] > 1:
             comments.append(f"{GUESS} another host is also called {survey.name}. If they are one device, remove one")
@@ -67,11 +72,11 @@ def add_routers(draft: Draft, surveys: Mapping[Host, Survey], given: Mapping[Hos
         draft.devices.append(Device(host.settings, counters, [name, *comments]))
 
 
-def _doubts(own: Cabling) -> Iterator[str]:
+def _doubts(own: Cabling, hints: Hints) -> Iterator[str]:
     """Why a core port may be among a router's edge ports. Its totals would then hold traffic that only passes."""
     if own.lost:
         yield f"{GUESS} its port to {first_few(own.lost)} is unknown, so its edge ports are off. {TURN_ON}"
-    if routed := [cable.port.name for cable in _routed(own)]:
+    if not hints.edge and (routed := [cable.port.name for cable in _routed(own)]):
         yield f"{GUESS} an unknown IGP neighbour is on {first_few(routed)}, so its edge ports are off. {TURN_ON}"
 
 
@@ -129,7 +134,7 @@ def _add_links(draft: Draft, cables: Mapping[str, Sequence[Cable]], equal_metric
 def _has_all_links(draft: Draft, cabling: Mapping[str, Cabling], hints: Hints) -> bool:
     unexplained = (not (hints.edge and hints.allow(cable)) for own in cabling.values() for cable in _routed(own))
     unlinked = (not {(near, far), (far, near)} & draft.links.keys() for near in cabling for far in cabling[near].lost)
-    if is_short := bool(cut_off(cabling)) or any(unexplained) or any(unlinked):
+    if (is_short := bool(cut_off(cabling)) or any(unexplained) or any(unlinked)) and draft.links:
         draft.comments["links"] = f"{GUESS} some links are missing, so the links' counters are off. Add them first"
     return not is_short
 
