@@ -85,7 +85,7 @@ def test_a_failure_is_one_message_and_changes_no_file(folder, line, code, messag
 
 @pytest.mark.parametrize(("line", "shown"), [("check", False), ("--debug check", True), ("check --debug", True)])
 def test_only_debug_shows_a_traceback(monkeypatch, line, shown):
-    monkeypatch.setattr("tmsrd.cli.check.load_config", lambda path: 1 / 0)
+    monkeypatch.setattr("tmsrd.setup.facts.checked_config", lambda path: 1 / 0)
     result = tmsrd(line)
     assert (result.exit_code, "Traceback" in result.output) == (1, shown)
     assert "Error: unexpected ZeroDivisionError" in result.output
