@@ -5,7 +5,6 @@ Memory and CPU time are those of all its processes. It publishes JSON to Mosquit
 
 import json
 import re
-import shutil
 import socket
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.flow import PORT, cpu_s, socket_drops
-from benchmarks.mqtt import _mosquitto
+from benchmarks.programs import mosquitto
 from benchmarks.rows import Row
 from tmsrd.config import load_config
 from tmsrd.demo.daemon import Daemon, running_daemon
@@ -48,10 +47,7 @@ class Running:
 
 
 def rows() -> Iterator[Row]:
-    if not (program := shutil.which("mosquitto", path="/usr/sbin") or shutil.which("mosquitto")):
-        print("daemon: skipped, since mosquitto is not installed")
-        return
-    with _mosquitto(program) as port:
+    with mosquitto() as port:
         yield from small(port)
         yield from large(port)
 

@@ -3,7 +3,6 @@
 All the peers run in this process, so their work adds up, where real ones would do it side by side.
 """
 
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -14,7 +13,7 @@ from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
 from benchmarks.federated.grid import LocalGrid
-from benchmarks.mqtt import _mosquitto
+from benchmarks.programs import mosquitto
 from benchmarks.rows import Row
 from tmsrd.config.federation import FederationSection
 from tmsrd.federation.keys import new_key, public_word
@@ -29,12 +28,9 @@ PATIENCE_S = 120
 
 
 def rows() -> Iterator[Row]:
-    if not (program := shutil.which("mosquitto", path="/usr/sbin") or shutil.which("mosquitto")):
-        print("federation: skipped, since mosquitto is not installed")
-        return
-    with _mosquitto(program) as port:
+    with mosquitto() as port:
         for task, peers in (Task("edtmsr-plus"), 3), (Task("edtmsr-plus"), 20), (Task("edtmsr"), 20):
-            first, name = first_tensors(task), f"federation: a round of {task.estimator} with {peers} peers"
+            first, name = first_tensors(task), f"Federation: a round of {task.estimator} with {peers} peers"
             seconds = median(_over_mqtt(port, first, peers) for _ in range(REPEATS))
             yield Row(f"{name}, beside the training", seconds, "s", at_most=2)
             yield Row(

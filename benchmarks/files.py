@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.rows import Row
+from tests.made_up_estimates import estimate_of
 from tmsrd.config import load_config
-from tmsrd.estimate import Estimate, Summary
 from tmsrd.files import read_inputs
 from tmsrd.files.times import format_time
 from tmsrd.store import Store
@@ -141,20 +141,8 @@ def quarter_imported(folder: Path) -> Iterator[Row]:
 
 def quarter_estimated(folder: Path) -> Iterator[Row]:
     config, _ = configure(folder, 100)
-    site, pool, row = load_config(config).site, matrices(DAY + 90, 100), np.zeros(100)
-    summary = Summary(0, "shares", None, None, None, None, 0, False, None, 0, None, False)
-    estimate = Estimate(
-        0,
-        STEP_S,
-        site.network.nodes,
-        site.network.groups,
-        summary,
-        np.zeros((25, 25)),
-        *pool[:3],
-        pool[0] < 0,
-        row,
-        row,
-    )
+    site, pool = load_config(config).site, matrices(DAY + 90, 100)
+    estimate = estimate_of(site)
     with Store(folder / "state", site) as store:
         with store.database.transaction() as db:
             db.execute("PRAGMA synchronous = OFF")  # filling the store is not what is timed

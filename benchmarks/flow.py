@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from benchmarks.programs import program
 from benchmarks.rows import Row
 from tmsrd.config import load_config
 from tmsrd.simulator.flow_wire import Encoder, Records
@@ -188,7 +189,7 @@ def run_pmacct(traffic, folder, seconds):
         "".join(f"{n % NODES + 1},{prefix}\n" for n, prefix in enumerate(traffic.prefixes))
     )
     (folder / "pmacct.conf").write_text(PMACCT.format(daemon=daemon, port=PORT, folder=folder, interval=INTERVAL_S))
-    with running([f"/usr/sbin/{daemon}", "-f", folder / "pmacct.conf"], folder) as process:
+    with running([program(daemon), "-f", folder / "pmacct.conf"], folder) as process:
         speed, _, drops, _ = measure(process, traffic, seconds)
     with (folder / "pmacct.csv").open() as lines:
         octets = sum(

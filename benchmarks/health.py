@@ -38,6 +38,6 @@ def rows() -> Iterator[Row]:
                 seconds = _seconds(lambda: subprocess.run(status, check=True, capture_output=True))
                 yield Row(f"tmsrd status, {devices} devices", seconds, "s", at_most=0.5)
                 seconds = _seconds(lambda: opener.open(f"http://127.0.0.1:{port}/metrics").read())
-                yield Row(f"a scrape of /metrics, {devices} devices", seconds, "s")
+                yield Row(f"A scrape of /metrics, {devices} devices", seconds, "s")
         finally:
             plugin.stop()

@@ -1,28 +1,23 @@
 """Publishing to Mosquitto on loopback, until the last part is acknowledged; and readings from daemon to daemon."""
 
-import getpass
-import shutil
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
-from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
 import numpy as np
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.programs import mosquitto
 from benchmarks.rows import Row
 from tmsrd.broker.messages import Message
 from tmsrd.collectors.mqtt import MqttCollector
 from tmsrd.collectors.mqtt.config import MqttSection as CollectorSection
 from tmsrd.components import Channel, Site
-from tmsrd.demo.ports import free_port
 from tmsrd.estimate import Estimate, Summary
 from tmsrd.network import Network
 from tmsrd.plugins.mqtt import MqttPlugin
@@ -40,26 +35,23 @@ INTERVAL_S = 86_400  # so that none ends during the run
 
 
 def rows() -> Iterator[Row]:
-    if not (program := shutil.which("mosquitto", path="/usr/sbin") or shutil.which("mosquitto")):
-        print("mqtt: skipped, since mosquitto is not installed")
-        return
-    with _mosquitto(program) as port:
+    with mosquitto() as port:
         for count in 24, 1024:
             nodes = tuple(f"rack-{index:04}" for index in range(count))
             site = Site("bench", INTERVAL_S, Network(nodes, tuple(f"pod-{index // 8}" for index in range(count))))
             yield from _publishing(port, site)
-            yield Row(f"mqtt: every pair's reading from 3 senders, {count} nodes", _relaying(port, site), "s")
+            yield Row(f"MQTT: every pair's reading from 3 senders, {count:,} nodes", _relaying(port, site), "s")
 
 
 def _publishing(port: int, site: Site) -> Iterator[Row]:
-    estimate, size = _estimate(site), f"{len(site.network.nodes)} nodes"
+    estimate, size = _estimate(site), f"{len(site.network.nodes):,} nodes"
     for name, settings in SETTINGS.items():
         with _plugin(port, site, **settings) as plugin:
-            yield Row(f"mqtt: publish {name}, {size}", _best(partial(plugin.publish, estimate)), "s", at_most=BUDGET_S)
+            yield Row(f"MQTT: publish {name}, {size}", _best(partial(plugin.publish, estimate)), "s", at_most=BUDGET_S)
             if name in ("JSON", "binary"):
                 parts = list(plugin.parts(estimate, 120_000))
-                yield Row(f"mqtt: size of {name}, {size}", sum(len(part.payload) for part in parts) / 1e6, "MB")
-                yield Row(f"mqtt: baseline, paho alone with that {name} ready made, {size}", _paho(port, parts), "s")
+                yield Row(f"MQTT: size of {name}, {size}", sum(len(part.payload) for part in parts) / 1e6, "MB")
+                yield Row(f"MQTT: baseline, paho alone with that {name} ready made, {size}", _paho(port, parts), "s")
 
 
 def _paho(port: int, parts: list[Message]) -> float:
@@ -123,16 +115,3 @@ def _plugin(port: int, site: Site, **settings: object) -> Iterator[MqttPlugin]:
         yield plugin
     finally:
         plugin.stop()
-
-
-@contextmanager
-def _mosquitto(program: str) -> Iterator[int]:
-    port = free_port()
-    with TemporaryDirectory() as folder:
-        config = Path(folder, "mosquitto.conf")
-        config.write_text(f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\nallow_anonymous true\n")
-        with subprocess.Popen([program, "-c", config], stderr=subprocess.DEVNULL) as broker:
-            try:
-                yield port
-            finally:
-                broker.kill()

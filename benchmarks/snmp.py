@@ -7,7 +7,6 @@ net-snmp answers for 50 veth ports, and so 100 octet counters, on a loopback add
 import asyncio
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import yaml
 
+from benchmarks.programs import program
 from benchmarks.rows import Row
 from tmsrd.collectors.snmp import SnmpCollector
 from tmsrd.collectors.snmp.timing import Clock
@@ -74,10 +74,6 @@ class SkippingClock(Clock):
 
 def address(device: int) -> str:
     return f"127.1.{device // DEVICES_PER_AGENT}.{device % DEVICES_PER_AGENT + 1}"
-
-
-def program(name: str) -> str:
-    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin") or sys.exit(f"Install {name} first.")
 
 
 @contextmanager
@@ -197,7 +193,7 @@ def rows() -> Iterator[Row]:
     inside = [program("unshare"), "--net", "--map-root-user", sys.executable, "-m", __name__]
     for version, (start_up, ours, same, bare) in json.loads(subprocess.check_output(inside)).items():
         name = f"SNMP {version}, {DEVICES:,} devices of {2 * PORTS} counters"
-        yield Row(f"{name}: a round", ours, "CPU-s")
+        yield Row(f"{name}: a round", ours, "CPU-s", at_most=15)
         yield Row(f"{name}: start-up and two rounds", start_up, "CPU-s")
         yield Row(f"{name}: speed over snmp_exporter's", same / ours, "x", at_least=1)
         yield Row(f"{name}: over its speed on counters alone", bare / ours, "x")

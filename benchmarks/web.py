@@ -1,7 +1,6 @@
 """The web page's API over HTTP, and the page in Chromium where there is one."""
 
 import shutil
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 from benchmarks.rows import Row
 from tests.browser import chromium
 from tests.made_up_estimates import estimate_of, site_of
+from tmsrd.demo.ports import free_port
 from tmsrd.plugins.web import WebPlugin
 from tmsrd.store import Store
 
@@ -38,11 +38,11 @@ def _api_rows(url: str, store: Store, size: str, count: int) -> Iterator[Row]:
             for _ in db.execute("SELECT tm, low, high, measured FROM estimates"):
                 pass
 
-    yield Row(f"web: the first status after a new estimate, {size}", ask("status"), "ms", at_most=500)
+    yield Row(f"Page: the first status after a new estimate, {size}", ask("status"), "ms", at_most=500)
     for name in ("status", "coarse", "matrix", "top"):
-        yield Row(f"web: /api/{name}, {size}", min(ask(name) for _ in range(3)), "ms", at_most=100)
+        yield Row(f"Page: /api/{name}, {size}", min(ask(name) for _ in range(3)), "ms", at_most=100)
     last = store.site.network.nodes[-1]  # its pairs lie furthest into the stored matrices
-    history = f"web: a pair's history of {count:,} intervals, {size}"
+    history = f"Page: a pair's history of {count:,} intervals, {size}"
     yield Row(history, min(ask(f"pair?src={last}&dst={last}&intervals={count}") for _ in range(3)), "ms", at_most=500)
     yield Row(f"{history}, by reading whole matrices", min(_ms(read_whole) for _ in range(3)), "ms")
 
@@ -50,16 +50,15 @@ def _api_rows(url: str, store: Store, size: str, count: int) -> Iterator[Row]:
 def _page_rows(url: str, executable: str, size: str) -> Iterator[Row]:
     with chromium(executable) as tab:
         opening = _ms(lambda: (tab.page.goto(url), tab.page.wait_for_selector("body[data-start]")))
-        yield Row(f"web: the page opened and drawn, {size}", opening, "ms", at_most=4000)
+        yield Row(f"Page: opened and drawn, {size}", opening, "ms", at_most=4000)
         redrawing = min(_ms(lambda: tab.page.evaluate("() => (redraw(), queue)")) for _ in range(3))
-        yield Row(f"web: the page redrawn for a new estimate, {size}", redrawing, "ms", at_most=1000)
+        yield Row(f"Page: redrawn for a new estimate, {size}", redrawing, "ms", at_most=1000)
 
 
 @contextmanager
 def _serving(nodes: int, count: int) -> Iterator[tuple[str, Store]]:
     site = site_of([f"n{node}" for node in range(nodes)], [f"g{node // 4}" for node in range(nodes)], INTERVAL_S)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     plugin, now = WebPlugin(WebPlugin.Config(listen=port), site), int(time.time()) // INTERVAL_S * INTERVAL_S
     with TemporaryDirectory() as folder, Store(Path(folder), site) as store:
         in_turn = [estimate_of(site, seed) for seed in range(2)]
