@@ -10,7 +10,7 @@ def failing(job, pipe, debug):
     with (job.folder / "lives").open("ab") as lives:
         step = job.script[lives.tell()]
         lives.write(b".")
-    pipe.recv()
+    pipe.recv_bytes()  # unpickling a Tick would import torch
     if step == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
     if step != "silence":

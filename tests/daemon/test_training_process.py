@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -53,6 +55,21 @@ def test_tuning_is_tried_again_with_back_off_and_then_left(start, tmp_path, capl
 
 def test_a_silent_process_is_ended(start, caplog, monkeypatch):
     monkeypatch.setattr(training_process, "SILENT_S", 0.3)
+    monkeypatch.setattr(training_process, "Tick", lambda _: bytes(100_000))  # so that a few would fill the pipe
+    monkeypatch.setattr(training_process, "POLL_S", 0.01)
     process = start(["silence"] * 3)
-    wait_until(lambda: not process.is_tuning and process.pid is None)
+    wait_until(lambda: process.tick(None) or (not process.is_tuning and process.pid is None))
     assert "gave no sign of life" in caplog.text
+
+
+def test_the_process_ends_when_one_of_its_threads_fails():
+    script = """
+import multiprocessing, threading, time
+from tmsrd.daemon import training_child
+training_child._work = lambda *_: (threading.Thread(target=lambda: 1 / 0).start(), time.sleep(600))
+ours, theirs = multiprocessing.Pipe()
+training_child.run(None, theirs, False)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 1
+    assert "unexpected ZeroDivisionError" in result.stderr

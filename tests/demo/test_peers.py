@@ -11,8 +11,8 @@ from tmsrd.errors import TmsrdError
 
 SHORTENED = """
 from tmsrd.cli import main
-from tmsrd.demo import federating
-federating.ROUNDS, federating.SETTINGS["steps"] = 1, 2
+from tmsrd.demo import federating, scenario
+federating.ROUNDS, federating.SETTINGS["steps"], scenario.PEER_PAST = 1, 2, 96
 main()
 """
 

@@ -6,7 +6,7 @@ import re
 import signal
 import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -146,7 +146,8 @@ def go_through_faults(run, stack, program):
         family = descendants(daemons[peer].process.pid)
         daemons[peer].process.kill()
         for pid in filter(is_running, family):
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # they end by themselves when their daemon does
+                os.kill(pid, signal.SIGKILL)
 
     _, first_id = agreed(run.peers, after=0)
 

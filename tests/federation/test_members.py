@@ -18,6 +18,7 @@ from tmsrd.errors import TmsrdError
 from tmsrd.federation.global_model import GlobalModel, pack
 from tmsrd.federation.letters import Letter, Scores
 from tmsrd.federation.member import Member
+from tmsrd.federation.roster import GONE_BEATS
 from tmsrd.federation.rounds import Rounds
 from tmsrd.federation.update import Update
 
@@ -41,6 +42,7 @@ def join(program, tmp_path):
                     stack.enter_context(closing(Member(config, FIRST.tensors, tmp_path / name, lambda: None)))
                 )
             wait_until(lambda: all(set(names) <= set(member.roster().online()) for member in members))
+            wait_until(lambda: len(members) < 3 or members[0].is_settled)  # or it would call no round
             return members
 
         yield join
@@ -93,11 +95,18 @@ def test_a_round_gives_every_peer_the_same_model(join, settings, counts, expecte
     torch.testing.assert_close(c.held.tensors, model(0, expected).tensors)
 
 
-@pytest.mark.parametrize(("settings", "rounds"), [({"deadline": 1, "quorum": 3}, 0), ({"deadline": 8}, 1)])
-def test_at_the_deadline_a_round_needs_its_quorum(join, settings, rounds):
-    a, b, _ = join("abc", **settings)
-    run_round(a, adding(1), *[honestly(b, adding(1))] * rounds)
-    assert a.held.id == model(0, rounds).id
+@pytest.mark.parametrize(("quorum", "step"), [(3, 0), (2, 1)])
+def test_at_the_deadline_a_round_needs_its_quorum(join, quorum, step):
+    (a,), (b, _) = join("a", deadline=1, quorum=quorum), join("bc")
+    wait_until(lambda: a.roster().online() == ["a", "b", "c"] and a.is_settled)
+
+    def until_b_has_answered(tensors, round):
+        Rounds(b, adding(1)).answer(wait_until(b.waiting_call))
+        wait_until(lambda: "b" in a._updates)
+        return adding(1)(tensors, round)
+
+    run_round(a, until_b_has_answered)
+    assert a.held.id == model(0, step).id
 
 
 def test_a_round_does_not_wait_for_an_answer_that_was_lost(join):
@@ -109,6 +118,38 @@ def test_a_round_does_not_wait_for_an_answer_that_was_lost(join):
 
     run_round(a, adding(1), honestly(b, adding(1)), (c, lose))
     assert a.held.id == model(0, 1).id
+
+
+@pytest.mark.parametrize(("quorum", "expected"), [(2, 1.5), (3, 2)])
+def test_a_silent_peer_is_waited_for_only_if_the_quorum_needs_it(join, quorum, expected):
+    a, b, c = join("abc", every=3, deadline=3600, quorum=quorum)
+
+    def late(call):
+        c.heart.keep_beating(0)
+        wait_until(lambda: "c" not in a.roster().online(GONE_BEATS + 1))
+        Rounds(c, adding(3)).answer(call)
+
+    run_round(a, adding(1), honestly(b, adding(2)), (c, late))
+    torch.testing.assert_close(a.held.tensors, model(0, expected).tensors)
+
+
+def test_a_coordinator_that_cannot_write_goes_on(join, tmp_path, caplog):
+    a, b, c = join("abc")
+    (tmp_path / "a").rename(tmp_path / "gone")
+    run_round(a, adding(1), honestly(b, adding(1)), honestly(c, adding(1)))
+    wait_until(lambda: a.held.id == b.held.id == model(0, 1).id)
+    for name in "seen.json", "global.safetensors":
+        assert f"{name} cannot be written" in caplog.text
+        health.unflag("federate", name)
+
+
+def test_the_sides_of_a_partition_agree_again_after_one_round(join, tmp_path):
+    for name, value in {"a": 1, "b": 5, "c": 5}.items():
+        (tmp_path / name).mkdir()
+        model(this_round() - EVERY, value).save(tmp_path / name / "global.safetensors")
+    a, b, c = join("abc")
+    run_round(a, adding(1), honestly(b, adding(1)), honestly(c, adding(1)))
+    wait_until(lambda: a.held.id == b.held.id == c.held.id == model(0, 2).id)
 
 
 def test_a_round_gives_way_to_one_from_an_earlier_peer(join):

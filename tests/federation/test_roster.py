@@ -23,6 +23,8 @@ WANTED = {
     "a coordinator that was away wants what the others hold": ("a", {"a": OLD, "b": NEW, "c": NEW}, "new"),
     "also from one": ("a", {"a": OLD, "b": NEW}, "new"),
     "newcomers don't outvote the model": ("a", {"a": NONE, "b": NONE, "c": NEW}, "new"),
+    "a claim does not win while another peer catches up": ("a", {"a": NEW, "b": CLAIMED, "c": OLD}, None),
+    "all start from nothing": ("a", {"a": NONE, "b": NONE}, None),
     "one peer's claim is not enough": ("a", {"a": NEW, "b": CLAIMED, "c": NEW}, None),
 }
 

@@ -30,7 +30,7 @@ MAX_PEERS = 8  # each takes two processes with torch
 @click.option(
     "--peers",
     type=click.IntRange(2, MAX_PEERS),
-    help="Run so many daemons in a federation. With --replay, each holds its own stretch of the series.",
+    help="Run so many daemons in a federation. Each holds its own stretch of the traffic.",
 )
 def command(intervals: int, replay: Path | None, peers: int | None) -> None:
     """Run the daemon against a simulated network, all on loopback, and print the error of each estimate."""

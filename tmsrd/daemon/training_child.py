@@ -2,12 +2,12 @@
 
 import logging
 import os
-import sys
+import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import Empty, SimpleQueue
-from threading import Lock, Thread
+from typing import NoReturn
 
 import torch
 
@@ -25,12 +25,17 @@ PULSE_S = 1
 def run(job: Job, pipe: Connection, debug: bool) -> None:
     set_up_logging(debug=debug)
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
-    line = _Line(pipe)
+
+    def fail(error: BaseException | None) -> NoReturn:
+        cause = error if isinstance(error, TmsrdError) else f"unexpected {error!r}"
+        log.error("%s", cause, exc_info=error if debug else None)
+        os._exit(1)
+
+    threading.excepthook = lambda failed: fail(failed.exc_value)  # or it would live on, unseen by its peers
     try:
-        _work(job, line)
+        _work(job, _Line(pipe))
     except Exception as error:
-        log.error("%s", error if isinstance(error, TmsrdError) else f"unexpected {error!r}", exc_info=debug)
-        sys.exit(1)
+        fail(error)
 
 
 def _work(job: Job, line: "_Line") -> None:
@@ -64,10 +69,10 @@ class _Line:
     """The pipe to the daemon. The process ends when that closes, so it ends even if the daemon is killed."""
 
     def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._sending = pipe, Lock()
+        self._pipe, self._sending = pipe, threading.Lock()
         self._news: SimpleQueue[Tick | None] = SimpleQueue()
         self._busy_since = time.monotonic()
-        Thread(target=self._serve, name="daemon", daemon=True).start()
+        threading.Thread(target=self._serve, name="daemon", daemon=True).start()
 
     def stir(self) -> None:
         self._news.put(None)

@@ -109,8 +109,10 @@ class TrainingProcess:
     def _relay(self, pipe: Connection) -> str | None:
         # Silence is counted in polls, so that a daemon that was suspended doesn't blame its child.
         silent_polls, ordered = 0, False
+        heard = True  # since the last tick. Ticks that are not read would fill the pipe, and block this thread
         while not self._stopping.is_set() and (self._job.federation or self.is_tuning):
-            if self._ticked.is_set() or (self.is_tuning and not ordered):
+            if heard and (self._ticked.is_set() or (self.is_tuning and not ordered)):
+                heard = False
                 self._ticked.clear()
                 tune_until = None if ordered else self._tune_until
                 ordered |= tune_until is not None
@@ -120,7 +122,7 @@ class TrainingProcess:
                 if silent_polls * POLL_S > SILENT_S:
                     return f"gave no sign of life for {SILENT_S:g} s."
                 continue
-            silent_polls = 0
+            silent_polls, heard = 0, True
             match pipe.recv():
                 case Pulse(busy_s=busy_s) if busy_s > BUSY_S:
                     return f"hung: one piece of work took over {BUSY_S:g} s."

@@ -18,6 +18,7 @@ from tmsrd.demo.report import nmae
 from tmsrd.demo.rig import broker_section, next_message
 from tmsrd.demo.scenario import Scenario
 from tmsrd.demo.subscriber import Assembler, Received, subscription
+from tmsrd.estimation.panel import available_weights
 from tmsrd.pipeline import Pipeline
 from tmsrd.store import Store
 
@@ -94,7 +95,8 @@ def _row(peer: Peer, playback: Playback, published: Sequence[Received]) -> str:
         replayed = {each.start: each for each in alone.estimate(map(store.readings, store.starts(starts[0])))}
     before = mean(nmae(replayed[start].tm, playback.matrix_at(start)) for start in starts)
     after = mean(nmae(each.tm, playback.matrix_at(start)) for each, start in zip(published, starts, strict=True))
-    bundled = published[-1].summary["model_id"] in (None, replayed[starts[-1]].summary.model_id)
+    own_ids = None, *(weights.id for weights in available_weights(None).values())
+    bundled = all(received.summary["model_id"] in own_ids for received in published)
     nodes = len(peer.site.network.nodes)
     return ROW.format(
         peer.site.name, nodes, f"{before:.1%}", f"{after:.1%}", "its own" if bundled else "the federation's"

@@ -44,9 +44,9 @@ class MqttGrid(PeerGrid):
         first = next(iter(requests.values()))
         member.call(round_of(first), GlobalModel(member.held.round, layered(tensors_of(first), member.held.tensors)))
         called_at = time.monotonic()
-        deadline = called_at + (member.config.deadline if timeout is None else timeout)
+        timeout_s = member.config.deadline if timeout is None else timeout
         replies = [answer(self._app, requests.pop(member.me))] if member.me in requests else []
-        for peer, update in member.gather(requests, round_of(first), called_at, deadline).items():
-            if update:
-                replies.append(reply(replace(update, tensors=joined(update.tensors)), to=requests[peer]))
+        needed = member.config.quorum - sum(not own.has_error() for own in replies)
+        for peer, update in member.gather(requests.keys(), needed, round_of(first), called_at, timeout_s).items():
+            replies.append(reply(replace(update, tensors=joined(update.tensors)), to=requests[peer]))
         return replies

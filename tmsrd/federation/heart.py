@@ -1,6 +1,8 @@
 """Tells the other peers that this one is online, and serves the global model to those that want it."""
 
 import logging
+import math
+import time
 from collections.abc import Callable
 from threading import Event, Thread
 
@@ -31,6 +33,7 @@ class Heart:
         self._post, self._view, self._hurry = post, view, hurry
         self._served_at: dict[str, float] = {}
         self._online_since: float | None = None
+        self._beats_until = math.inf
         self._stopping = Event()
         self._thread = Thread(target=self._run, name="presence", daemon=True)
         self._thread.start()
@@ -39,6 +42,10 @@ class Heart:
         self._stopping.set()
         self._hurry.set()
         self._thread.join()
+
+    def keep_beating(self, for_s: float) -> None:
+        """Fall silent unless this is called again in time, so that no round waits for a peer whose work hangs."""
+        self._beats_until = time.monotonic() + for_s
 
     def has_settled(self, roster: Roster) -> bool:
         """Whether this peer has listened long enough to know who is online."""
@@ -50,7 +57,7 @@ class Heart:
         while not self._stopping.is_set():
             roster, held = self._view()
             self._online_since = (self._online_since or roster.now) if self._post.connection.connected else None
-            if self._online_since:
+            if self._online_since and roster.now < self._beats_until:
                 self._beat(roster, held)
             self._post.refusals.expire()
             self._show(roster)

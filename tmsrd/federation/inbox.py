@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from tmsrd.config.federation import FederationSection
+from tmsrd.federation.disk import flagging_failure
 from tmsrd.federation.keys import public_key
 from tmsrd.federation.letters import MAX_HEAD_BYTES, Head, Packet, Terms, unseal
 from tmsrd.federation.refusals import RefusedError
@@ -68,8 +69,9 @@ class Inbox:
             raise RefusedError("oversize")
         if not (draft := self._assemble(topic, packet)):
             return None
-        with replacing(self._marks_path) as path:
-            path.write_bytes(MARKS.dump_json(self._marks))
+        if head.letter.kind != "presence":  # too many to sync to disk, and a replayed one starts no work
+            with flagging_failure(self._marks_path), replacing(self._marks_path) as path:
+                path.write_bytes(MARKS.dump_json(self._marks))
         return draft.head, bytes(draft.weights)
 
     def _assemble(self, topic: str, packet: Packet) -> _Draft | None:

@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Condition, Event
 
 from tmsrd.config.federation import FederationSection
 from tmsrd.errors import TmsrdError
+from tmsrd.federation.disk import flagging_failure
 from tmsrd.federation.global_model import GlobalModel, pack, unpack
 from tmsrd.federation.heart import Heart
 from tmsrd.federation.inbox import CLOCKS_APART_S
@@ -45,20 +46,20 @@ class Member:
         self._call: Call | None = None  # the latest from a coordinator
         self._answered: Call | None = None
         self._open: Letter | None = None  # the call for which this peer is gathering updates
-        self._updates: dict[str, Update | None] = {}
+        self._updates: dict[str, Update | None] = {}  # None for a peer with nothing to give
         self.post = Post(config, len(self.held.packed), folder, self._deliver)
-        self._heart = Heart(self.post, self._view, self._beat_now)
+        self.heart = Heart(self.post, self._view, self._beat_now)
 
     def close(self) -> None:
         self.post.connection.close()
-        self._heart.stop()
+        self.heart.stop()
 
     def roster(self) -> Roster:
         return self._view()[0]
 
     @property
     def is_settled(self) -> bool:
-        return self._heart.has_settled(self.roster())
+        return self.heart.has_settled(self.roster())
 
     def waiting_call(self) -> Call | None:
         call = self._call
@@ -84,17 +85,25 @@ class Member:
             self._open, self._updates = Letter(kind="call", round=round, base=base.id), {}
         self.post.send(self._open, base.packed)
 
-    def gather(self, peers: Collection[str], round: int, called_at: float, deadline: float) -> dict[str, Update | None]:
-        """Close the round once no more of these will answer. None stands for a peer with nothing to give."""
+    def gather(self, peers: Set[str], needed: int, round: int, called_at: float, timeout_s: float) -> dict[str, Update]:
+        """Close the round once no more of these will answer.
+
+        A silent peer may only be slow, on a busy host or a thin line. It is given up once the `needed` updates are in.
+        """
         with self._changed:
-            while not (rival := self.waiting_call()) and time.monotonic() < deadline:
-                if not set(self.roster().may_answer(round, called_at)) & set(peers) - set(self._updates):
+            while True:
+                updates = {peer: update for peer, update in self._updates.items() if update and peer in peers}
+                roster, rival = self.roster(), self.waiting_call()
+                awaited = roster.may_answer(round, called_at) & peers - self._updates.keys()
+                if len(updates) >= needed:
+                    awaited &= set(roster.online())
+                if rival or not awaited or roster.now > called_at + timeout_s:
                     break
                 self._changed.wait(POLL_S)
-            self._open = None
-            if rival:
-                raise TmsrdError(f"{rival.coordinator} has come online, and coordinates.")
-            return {peer: update for peer, update in self._updates.items() if peer in peers}
+            self._open, self._updates = None, {}
+        if rival:
+            raise TmsrdError(f"{rival.coordinator} has come online, and coordinates.")
+        return updates
 
     def publish(self, model: GlobalModel) -> None:
         try:
@@ -112,7 +121,8 @@ class Member:
         with self._changed:
             if model.round <= self.held.round:
                 return
-            model.save(self._path)
+            with flagging_failure(self._path):
+                model.save(self._path)
             self.held = model
             self._changed.notify_all()
         log.info("Round %d gave the global model %s, from %s.", model.round, model.label, origin)

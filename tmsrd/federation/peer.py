@@ -11,6 +11,7 @@ from tmsrd.config.federation import FederationSection
 from tmsrd.contest import sample_starts
 from tmsrd.daemon.training_job import Job
 from tmsrd.errors import TmsrdError
+from tmsrd.federation.attempts import attempt
 from tmsrd.federation.global_model import GlobalModel
 from tmsrd.federation.learner import Learner, Task, first_tensors
 from tmsrd.federation.member import Member
@@ -25,12 +26,15 @@ ERROR = Gauge("tmsrd_federation_error", "NMAE in the last test of a global model
 LAST_ROUND = Gauge("tmsrd_federation_last_round_time_seconds", "Of the global model, or 0", registry=health.REGISTRY)
 PERIOD = Gauge("tmsrd_federation_round_period_seconds", "The time between rounds", registry=health.REGISTRY)
 
+MIN_STUCK_S = 600
+
 
 class Peer:
     def __init__(self, config: FederationSection, job: Job, stir: Callable[[], None]) -> None:
         self._job, self._task = job, Task(config.estimator, config.scale, config.steps)
         folder = job.state_dir / "federation" / config.name
         folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._tally = folder / "attempts"
         self._member = Member(config, first_tensors(self._task), folder, stir)
         LAST_ROUND.set_function(lambda: self._member.held.round)
         PERIOD.set(self._member.period_s)
@@ -44,6 +48,7 @@ class Peer:
 
     def work(self, ticked: bool) -> None:
         """Do what is due. Only the scheduler's tick starts a round."""
+        self._member.heart.keep_beating(max(2 * self._member.config.deadline, MIN_STUCK_S))
         held = self._member.held
         # A coordinator that could have any number of models judged would find one that wins by luck.
         if held.round > self._judged_round and time.monotonic() - self._judged_at > self._member.period_s / 2:
@@ -59,8 +64,9 @@ class Peer:
 
     def _judge(self, held: GlobalModel) -> None:
         try:
-            learner = self._current_learner()
-            winner = learner.contest(held.tensors, self._job.model.load())
+            with attempt(self._tally):
+                learner = self._current_learner()
+                winner = learner.contest(held.tensors, self._job.model.load())
             if winner:
                 self._job.model.save(winner)
         except TmsrdError as error:
@@ -75,7 +81,8 @@ class Peer:
         log.info(message, held.label, shared, local, "It is used from now on." if winner else "That is no clear win.")
 
     def _fit(self, tensors: Tensors, round: int) -> Update:
-        return self._current_learner().fit(tensors, round)
+        with attempt(self._tally):
+            return self._current_learner().fit(tensors, round)
 
     def _current_learner(self) -> Learner:
         """Preparing one takes seconds, so it serves until the samples change."""

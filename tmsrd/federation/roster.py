@@ -43,23 +43,23 @@ class Roster:
     def may_coordinate(self, peer: str) -> bool:
         return self.listed.index(peer) <= self.listed.index(self.online(YIELD_BEATS)[0])
 
-    def may_answer(self, round: int, called_at: float) -> list[str]:
+    def may_answer(self, round: int, called_at: float) -> set[str]:
         """Leaves out those whose presence shows that the call or the answer was lost, as in a broker's restart."""
         heard_by = called_at + GONE_BEATS * self.beat_s
-        online = ((peer, self.sightings[peer]) for peer in self.online())
-        return [peer for peer, seen in online if seen.owes == round or seen.at < heard_by]
+        return {peer for peer, seen in self.sightings.items() if seen.owes == round or seen.at < heard_by}
 
     @property
     def wanted(self) -> Version | None:
         """A newer model to fetch: the coordinator's, and for a coordinator that was away, the one that most hold.
 
-        So one peer cannot slip in a model of its own by calling it newer.
+        Peers with an older one count for the coordinator's, so one peer cannot slip its own in while they catch up.
         """
-        current = self.sightings[self.coordinator].holds
+        mine, current = self.sightings[self.me].holds, self.sightings[self.coordinator].holds
         if self.coordinator == self.me:
-            holders = Counter(self.sightings[peer].holds for peer in self.online())
-            current = max(holders, key=lambda version: (version.round > 0, holders[version], version))
-        return current if current.round > self.sightings[self.me].holds.round else None
+            held = (self.sightings[peer].holds for peer in self.online())
+            holders = Counter(version if version.round > mine.round else mine for version in held if version.round)
+            current = max(holders, key=lambda version: (holders[version], version), default=mine)
+        return current if current.round > mine.round else None
 
     @property
     def to_serve(self) -> list[str]:
