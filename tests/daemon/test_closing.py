@@ -146,6 +146,56 @@ def test_after_a_clock_is_set_back_no_interval_gets_two_estimates_and_no_other_i
     assert daemon.store.readings(T0 + 180).rows["bps"].tolist() == [1e6] * 3
 
 
+def test_a_boot_with_the_clock_years_behind_loses_no_sample_and_repeats_no_estimate(daemon, caplog):
+    """As with a flat battery, until NTP answers. The samples have outlasted their estimates."""
+    for start in range(T0, T0 + 100 * 60, 60):
+        daemon.receive(Readings.of_matrix(start, [[1e6] * 3] * 3))
+        daemon.close(start)
+    stored = daemon.store.starts()
+    daemon.restart()
+    daemon.closer.follow_clock(T0 - 60 * 10**6)
+    assert daemon.store.starts() == stored
+    daemon.receive(totals(T0 + 101 * 60))
+    assert daemon.close(T0 + 101 * 60) == [(100, 101, "no_readings"), (101, 3e6)]
+    assert caplog.text.count("has estimates already") == 1
+
+
+def test_a_stop_marks_no_time_missing_that_once_had_estimates(daemon):
+    for minute in (0, 200, 400):
+        daemon.receive(totals(T0 + 60 * minute))
+        daemon.close(T0 + 60 * minute)
+    daemon.closer.follow_clock(T0)
+    daemon.closer._stopping.set()
+    assert (daemon.store.starts(until=T0 + 60), daemon.close(T0)) == ([], [])
+    assert daemon.closer.done_until == T0
+
+
+def test_the_readings_of_an_interval_that_gave_no_estimate_outlast_a_clock_set_back(daemon, monkeypatch):
+    monkeypatch.setattr(daemon.estimation, "estimate", lambda _: None)
+    daemon.receive(totals(T0))
+    assert daemon.close(T0) == [(0, 1, "no_estimate")]
+    daemon.closer.follow_clock(T0)
+    daemon.receive(totals(T0, 2e6))
+    assert daemon.store.readings(T0).rows["bps"].tolist() == [1e6] * 3
+
+
+def test_imports_that_leave_no_room_under_a_lowered_cap_are_reported(daemon):
+    daemon.store.add_readings(Readings.of(0, [0] * 500_000, EVERYONE, 1.0), imported=1)
+    retention = daemon.config.retention.model_copy(update={"max_size": 10**7})
+    Closer(daemon.intake, daemon.store, None, retention, lambda: None, Event()).close(T0)
+    assert "Raise `retention.max_size`" in health._flags["store", "size"][0]
+
+
+def test_a_stop_while_the_history_loads_gives_no_estimate_from_a_part_of_it(daemon, monkeypatch):
+    daemon.store.add_readings(Readings.of_matrix(T0, [[1e6] * 3] * 3), imported=1)
+    daemon.receive(totals(T0 + 60))
+    stopping, history = daemon.closer._stopping, Store.history
+    monkeypatch.setattr(Store, "history", lambda store, until: (until > T0 and stopping.set()) or history(store, until))
+    assert daemon.close(T0 + 60) == []
+    daemon.restart()
+    assert daemon.close(T0 + 60) == [(0, 1, "no_readings"), (1, 3e6)]
+
+
 def test_imported_history_is_used_once_it_is_whole_and_is_never_published(daemon):
     def sample_age_s(start):
         daemon.receive(totals(start))

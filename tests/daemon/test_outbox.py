@@ -11,6 +11,7 @@ from tmsrd.daemon.outbox import Outbox
 from tmsrd.errors import TmsrdError
 from tmsrd.readings import Readings
 from tmsrd.store import Store, closings
+from tmsrd.store.database import StoreError
 
 SITE = site_of()
 
@@ -87,6 +88,15 @@ def test_a_plugin_that_fails_hangs_or_waits_loses_nothing_and_delays_no_other(st
         "plugin a: no luck. It is tried again in 0.01 s.",
         "plugin b: it gave no answer in 2 s. It is tried again in 0.01 s.",
     ]
+
+
+def test_an_outbox_whose_start_meets_a_fault_in_the_store_can_be_stopped(store):
+    outbox = Outbox("a", Plugin(), store)
+    with store.database.transaction() as db:
+        db.execute("DROP TABLE closings")
+    with pytest.raises(StoreError):
+        outbox.start()
+    outbox.stop()
 
 
 def test_calls_that_never_return_cannot_pile_up():

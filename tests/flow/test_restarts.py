@@ -22,6 +22,7 @@ CASES = {  # the last sequence number before, the first one after, the seconds b
     "its numbers wrapped": (2**32 - 5, 3, 10, {"a>c": 1000}),
     "it restarted, so the id may be another template's": (500, 7, 10, {}),
     "hours have passed": (500, 900, 7200, {}),
+    "the clock is behind, so nobody knows how long": (500, 900, -7200, {}),
 }
 
 

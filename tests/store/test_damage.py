@@ -8,7 +8,8 @@ from made_up_estimates import estimate_of, site_of
 from tmsrd.estimate import Estimate
 from tmsrd.readings import Readings
 from tmsrd.store import Store, closings, salvage
-from tmsrd.store.database import PAGE_BYTES, StoreError
+from tmsrd.store.database import DAMAGE_NOTE, PAGE_BYTES, StoreError
+from tmsrd.store.imports import add_import
 
 SITE = site_of([f"n{node}" for node in range(16)], [f"g{node // 4}" for node in range(16)])
 STARTS = range(0, 60 * 60, 60)
@@ -59,6 +60,7 @@ TM = ESTIMATES[1800].low.tobytes()[:16]
 DAMAGE = {
     "a bit of an estimate": (lambda content: flipped(content, content.index(TM)), 60, 59),
     "a page of zeros": (lambda content: overwritten(content, page_with(content, TM), bytes(PAGE_BYTES)), 60, 50),
+    "the layouts": (lambda content: overwritten(content, page_with(content, b'{"nodes"'), bytes(PAGE_BYTES)), 60, 60),
     "cut short": (lambda content: content[: -2 * PAGE_BYTES], 40, 50),
     "the header": (lambda content: overwritten(content, 0, b"garbage"), 0, 0),
 }
@@ -71,12 +73,39 @@ def test_a_damaged_store_is_noticed_and_set_aside_whole_and_what_is_intact_is_ke
     with pytest.raises(StoreError, match="is damaged"):
         read_all(tmp_path)
     assert salvage.is_damaged(tmp_path)
-    saved = salvage.set_aside(tmp_path)
+    saved = salvage.set_aside(tmp_path, SITE)
     assert (saved.folder / "store.sqlite").read_bytes() == content
     assert read_all(tmp_path) == (saved.readings, saved.estimates)
     assert saved.readings >= samples
     assert saved.estimates >= estimates
     assert (salvage.is_damaged(tmp_path), salvage.folders_set_aside(tmp_path)) == (False, [saved.folder])
+
+
+def test_a_copy_that_is_cut_short_is_begun_again(sound, tmp_path, monkeypatch):
+    def killed():
+        raise KeyboardInterrupt
+
+    (tmp_path / "store.sqlite").write_bytes(sound)
+    (tmp_path / DAMAGE_NOTE).touch()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(salvage, "COMMIT_BYTES", 10_000)
+        salvage.set_aside(tmp_path, SITE, killed)
+    assert salvage.is_damaged(tmp_path)
+    saved = salvage.set_aside(tmp_path, SITE)
+    assert read_all(tmp_path) == (60, 60)
+    assert {path.name for path in tmp_path.iterdir()} == {"store.sqlite", saved.folder.name}
+
+
+@pytest.mark.parametrize(("is_replaced", "message"), [(False, "nothing was imported"), (True, "while in use")])
+def test_an_import_into_a_store_that_is_being_set_aside_does_not_pass_for_done(tmp_path, is_replaced, message):
+    def history():
+        yield SAMPLES[0]
+        (tmp_path / DAMAGE_NOTE).touch()
+        if is_replaced:
+            salvage.set_aside(tmp_path, SITE)
+
+    with Store(tmp_path, SITE) as importer, pytest.raises(StoreError, match=message):
+        add_import(importer, history(), max_bytes=10**6)
 
 
 def test_bits_flipped_anywhere_never_give_a_wrong_number(sound, tmp_path):
@@ -94,6 +123,6 @@ def test_bits_flipped_anywhere_never_give_a_wrong_number(sound, tmp_path):
             read_all(folder)
         except StoreError:
             noticed += 1
-            salvage.set_aside(folder)
+            salvage.set_aside(folder, SITE)
             read_all(folder)
     assert noticed

@@ -14,7 +14,7 @@ from tmsrd.daemon.schedule import utc
 from tmsrd.estimate import Estimate
 from tmsrd.store import Store, closings
 from tmsrd.store.closings import Outcome
-from tmsrd.store.pruning import Pruner, bytes_on_disk
+from tmsrd.store.pruning import Pruner
 
 if TYPE_CHECKING:
     from tmsrd.daemon.estimation import Estimation
@@ -43,14 +43,14 @@ class Closer:
         self._pruner = Pruner(store, retention)
         self._unstored: Outcome | None = None
         self.done_until = closings.closed_until(store) or min([intake.open_from, *store.starts(collected=True)[:1]])
-        self._show_size()
+        store_faults.show_size(store, self._pruner)
 
     def follow_clock(self, now: float) -> None:
         """If time that has not yet come is closed, the clock was set back. Go back with it."""
         if (ahead := max(self.done_until, self._intake.open_from)) <= now:
             return
         start = int(now) // self._interval_s * self._interval_s
-        self._intake.reopen(self._store, start)
+        self._intake.reopen(self._store, start, self.done_until)
         self.done_until, self._unstored = min(self.done_until, start), None
         self._pruner = Pruner(self._store, self._retention)
         log.warning(
@@ -67,15 +67,21 @@ class Closer:
         """
         until = interval + self._interval_s
         self._intake.close(until)
-        if self._estimation and self._unstored is None:  # the history loads while the first interval is collected
-            self._estimation.remember(self._store, until=self.done_until)
+        self._remember(self.done_until)  # the history loads while the first interval is collected
         for start, end in closings.settled(self._store, self.done_until, until):
             self._finish(start)
+            if self._stopping.is_set():
+                return
             self._pass_over(end)
         self._finish(until)
 
+    def _remember(self, until: int) -> None:
+        if self._estimation and self._unstored is None:
+            self._estimation.remember(self._store, until)
+
     def _finish(self, until: int) -> None:
         for start in self._store.starts(self.done_until, until - self._interval_s + 1, collected=True):
+            self._remember(start)  # before the look at `stopping`, which cuts it short
             if self._stopping.is_set():
                 return  # the rest are in the store, and the next run closes them
             self._mark_missing(start)
@@ -90,7 +96,6 @@ class Closer:
             readings = self._store.readings(start)
         if not self._estimation:
             return readings
-        self._estimation.remember(self._store, until=start)
         try:
             with metrics.STAGE.labels("estimate").time():
                 estimate = self._estimation.estimate(readings)
@@ -104,8 +109,6 @@ class Closer:
             self._add(Gap(self.done_until, until, self._interval_s, "no_readings"), until)
 
     def _pass_over(self, until: int) -> None:
-        if self._stopping.is_set():
-            return
         self.done_until = max(self.done_until, until)
         message = "the clock was set back, and this time has estimates already. New ones follow when it has passed."
         log.warning("%s: %s", utc(until - self._interval_s), message)
@@ -121,19 +124,8 @@ class Closer:
         finally:  # also after a failure, for which pruning may be the cure
             with metrics.STAGE.labels("prune").time():
                 self._pruner.prune(self.done_until)
-            self._show_size()
+            store_faults.show_size(self._store, self._pruner)
         store_faults.over()
-
-    def _show_size(self) -> None:
-        limit = self._pruner.limit_bytes
-        metrics.STORE_BYTES.set(bytes_on_disk(self._store.database.path.parent))
-        metrics.STORE_LIMIT.set(limit)
-        if self._pruner.is_cramped:
-            message = "it is nearly full, so the store has stopped growing, and old data goes early. Make room."
-            log.warning("the store's disk: %s", message)
-            health.flag("store", "disk", message)
-        else:
-            health.unflag("store", "disk")
 
     def _announce(self, outcome: Outcome) -> None:
         health.unflag("estimate", "clock")

@@ -46,10 +46,10 @@ class Intake:
             self.open_from = max(self.open_from, until)
             self.overlaps.forget(until)
 
-    def reopen(self, store: Store, since: int) -> None:
+    def reopen(self, store: Store, since: int, closed_until: int) -> None:
         """For a clock that was set back. What is stored for the open intervals was dated by the old one."""
         with self._lock:
-            closings.drop_unsettled_readings(store, since)
+            closings.drop_unsettled_readings(store, max(since, closed_until))
             self.open_from = since
 
     def _add(self, store: Store, collector: str, readings: Readings) -> str:

@@ -8,6 +8,7 @@ import time
 log = logging.getLogger(__name__)
 
 SEND_S = 5
+MORE_S = 120
 FEED_EVERY_S = 0.5  # at most
 
 
@@ -32,6 +33,11 @@ class Watchdog:
     def allow_for(self, interval_s: int) -> None:
         if self._slack_us:
             notify(f"WATCHDOG_USEC={self._slack_us + 2 * interval_s * 10**6}")
+
+    def ask_for_time(self) -> None:
+        """For long work that is getting on, and that a start or a stop has to wait for."""
+        self.feed()
+        notify(f"EXTEND_TIMEOUT_USEC={MORE_S * 10**6}")
 
     def feed(self) -> None:
         if self._slack_us and time.monotonic() - self._fed_at > FEED_EVERY_S:

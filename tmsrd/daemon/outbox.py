@@ -41,8 +41,8 @@ class Outbox:
         metrics.OUTBOX_EXPIRED.labels(self._name)
         for reason in ("error", "timeout"):
             metrics.PLUGIN_FAILURES.labels(self._name, reason)
-        self.wake()
         self._thread.start()
+        self.wake()  # last, as it reads the store, and `stop` must work even if that fails
         return self._first_start
 
     def stop(self) -> None:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from tmsrd import health
-from tmsrd.config import load_config
+from tmsrd.config import Config, load_config
 from tmsrd.daemon import backoff, metrics, store_faults
 from tmsrd.daemon.changes import Plan, plan_of
 from tmsrd.daemon.checks import check_runnable
@@ -17,7 +17,6 @@ from tmsrd.errors import ConfigError, TmsrdError
 from tmsrd.health.line import answering
 from tmsrd.health.verdict import judge
 from tmsrd.store import salvage
-from tmsrd.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +33,12 @@ def serve(path: Path) -> None:
             metrics.READY_TIME.set(0)
             notify(f"STATUS={judge().headline}")
             if was_set_aside := salvage.is_damaged(folder):
-                _set_aside(folder, watchdog)
+                _set_aside(plan.config, watchdog)
             try:
                 with running(plan, signals.stopping, watchdog) as daemon:
                     _attend(daemon, signals, watchdog)
                     plan = daemon.plan
-            except StoreError as error:
+            except TmsrdError as error:  # also a collector's or a plugin's, whose start met the damage
                 if was_set_aside or not salvage.is_damaged(folder):  # a disk that damages each store needs a person
                     raise
                 log.error("%s", error)
@@ -110,9 +109,9 @@ def _reload(daemon: Daemon) -> bool:
     return True
 
 
-def _set_aside(folder: Path, watchdog: Watchdog) -> None:
+def _set_aside(config: Config, watchdog: Watchdog) -> None:
     log.error("the store is damaged. It is being set aside, and what can still be read is copied to a new one.")
-    saved = salvage.set_aside(folder, watchdog.feed)
+    saved = salvage.set_aside(config.state_dir, config.site, watchdog.ask_for_time)
     message = "the damaged store is now in %s. %d estimates and %d batches of readings were intact, and are kept."
     log.error(message, saved.folder, saved.estimates, saved.readings)
     metrics.SET_ASIDE.inc()

@@ -1,14 +1,18 @@
-"""What the daemon says when the store fails it. The cause is the same whichever part meets it."""
+"""What the daemon says when the store fails it or runs out of room. The cause is the same whichever part meets it."""
 
 import logging
 from pathlib import Path
 
 from tmsrd import health
 from tmsrd.daemon import metrics
-from tmsrd.store import salvage
+from tmsrd.store import Store, salvage
 from tmsrd.store.database import StoreError
+from tmsrd.store.pruning import Pruner, bytes_on_disk
 
 log = logging.getLogger(__name__)
+
+CRAMPED = "it is nearly full, so the store has stopped growing, and old data goes early. Make room."
+OVERFULL = "imported history fills it, so all else goes at once. Raise `retention.max_size`, or undo an import."
 
 
 def report(consequence: str, error: StoreError) -> None:
@@ -19,6 +23,17 @@ def report(consequence: str, error: StoreError) -> None:
 
 def over() -> None:
     health.unflag("store", "store")
+
+
+def show_size(store: Store, pruner: Pruner) -> None:
+    metrics.STORE_BYTES.set(bytes_on_disk(store.database.path.parent))
+    metrics.STORE_LIMIT.set(pruner.limit_bytes)
+    for subject, holds, message in ("disk", pruner.is_cramped, CRAMPED), ("size", pruner.is_overfull, OVERFULL):
+        if holds:
+            log.warning("the store's %s: %s", subject, message)
+            health.flag("store", subject, message)
+        else:
+            health.unflag("store", subject)
 
 
 def remind_of_set_aside(folder: Path) -> None:

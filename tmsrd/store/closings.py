@@ -1,15 +1,16 @@
 """What became of each closed interval, in order. It is the outbox: each plugin has a cursor in it."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import get_args
 
 from tmsrd.components import Gap, GapReason
 from tmsrd.estimate import Estimate
 from tmsrd.readings import Readings
-from tmsrd.store.store import INSERT_CLOSING, Store
+from tmsrd.store.store import END_OF_TIME, INSERT_CLOSING, Store
 
 Outcome = Estimate | Readings | Gap  # readings are forwarded as they are under `estimator.use: none`
-HAS_NUMBERS = "outcome IN ('estimated', 'forwarded')"
+SETTLED = "(SELECT start, until FROM closings WHERE outcome != 'no_readings' UNION ALL SELECT start, until FROM pruned)"
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,24 @@ def closed_until(store: Store) -> int | None:
 
 
 def settled(store: Store, since: int, until: int) -> list[tuple[int, int]]:
-    """The start and end of each interval in this time that has numbers already, as after a clock was set back."""
-    query = f"SELECT start, until FROM closings WHERE until > ? AND start < ? AND {HAS_NUMBERS} ORDER BY until"
+    """The runs of this time that were closed with readings already, as after a clock was set back."""
     with store.database.transaction() as db:
-        return [(start, end) for start, end in db.execute(query, (since, until))]
+        spans = sorted(map(tuple, db.execute(f"SELECT * FROM {SETTLED} WHERE until > ? AND start < ?", (since, until))))
+    runs: list[tuple[int, int]] = []
+    for start, end in spans:
+        if runs and start <= runs[-1][1]:
+            start, earlier_end = runs.pop()
+            end = max(end, earlier_end)
+        runs.append((start, min(end, until)))
+    return runs
 
 
 def drop_unsettled_readings(store: Store, since: int) -> None:
     """Forget what was collected from this time on and never used."""
-    query = f"""DELETE FROM readings WHERE fine IN (0, 1) AND start >= :since AND imported = 0
-                AND start NOT IN (SELECT start FROM closings WHERE until > :since AND {HAS_NUMBERS})"""
+    query = "DELETE FROM readings WHERE fine IN (0, 1) AND start >= ? AND start < ? AND imported = 0"
+    edges = [since, *chain.from_iterable(settled(store, since, END_OF_TIME)), END_OF_TIME]
     with store.database.transaction() as db:
-        db.execute(query, {"since": since})
+        db.executemany(query, zip(edges[::2], edges[1::2], strict=True))
 
 
 def cursor_of(store: Store, plugin: str) -> Cursor:

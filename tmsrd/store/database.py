@@ -43,6 +43,7 @@ MIGRATIONS = (
         outcome TEXT NOT NULL  -- estimated, forwarded, or the reason for a gap
     );
     CREATE INDEX closings_by_end ON closings (until);
+    CREATE TABLE pruned (start INTEGER NOT NULL, until INTEGER PRIMARY KEY);  -- runs of closings that had readings
     CREATE TABLE estimates (
         id INTEGER PRIMARY KEY REFERENCES closings,
         start INTEGER NOT NULL,
@@ -86,6 +87,7 @@ class Database:
             self._connection = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
             self._connection.row_factory = sqlite3.Row
             try:
+                self._inode = self.path.stat().st_ino
                 self._prepare(read_only)
             except BaseException:
                 self._connection.close()
@@ -94,6 +96,9 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._explained(), self._connection:
+            # SQLite would go on with the file that it has open, and what it wrote there would be lost.
+            if not self.path.exists() or self.path.stat().st_ino != self._inode:
+                raise StoreError(f"the store {self.path} was set aside, removed or replaced while in use. Start again.")
             yield self._connection
 
     def close(self) -> None:

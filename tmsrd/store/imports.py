@@ -18,6 +18,7 @@ from tmsrd.files.history import keys_of, latest
 from tmsrd.readings import Readings
 from tmsrd.store import blobs
 from tmsrd.store.database import StoreError
+from tmsrd.store.salvage import is_damaged
 from tmsrd.store.store import IN_FORCE, INSERT_READINGS, Store
 
 BYTES_AT_ONCE, ROWS_AT_ONCE = 4 << 20, 4096
@@ -48,6 +49,8 @@ def add_import(store: Store, history: Iterable[Readings], max_bytes: int) -> Add
             with store.database.transaction() as db:
                 db.execute("INSERT OR IGNORE INTO imports (id) VALUES (?)", (number,))
                 db.executemany(INSERT_READINGS, rows)
+        if is_damaged(store.database.path.parent):  # the daemon may have copied it already
+            raise StoreError("the store is damaged, so nothing was imported. Try again once it is set aside.")
         with store.database.transaction() as db:
             db.execute("UPDATE imports SET finished = 1, digest = ? WHERE id = ?", (digest.hexdigest(), number))
     return added

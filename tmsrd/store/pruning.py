@@ -11,7 +11,7 @@ from tmsrd.config.retention import RetentionSection
 from tmsrd.store.database import FILE_NAME, PAGE_BYTES, WAL_BYTES
 from tmsrd.store.store import BEST_SAMPLES, END_OF_TIME, Store
 
-AT_ONCE = 64  # intervals of each sort: none waits for a long delete, and a wrong clock cannot empty the store
+AT_ONCE = 64  # intervals of each sort: none waits for a long delete, and a wrong clock costs little at a time
 ROUNDS_AT_ONCE = 64
 VACUUM_BYTES = 256 * 10**6  # at once
 SHORTER = 0.95  # by which the ages are cut in each round that finds nothing to delete
@@ -47,6 +47,7 @@ class Pruner:
         self._sums_pruned_until: float = -END_OF_TIME
         self._best, self._best_known_until = "[]", -END_OF_TIME
         self._ceiling, self._least_bytes = 0, max(SMALL_BYTES, least_limit(store.site))
+        self.is_overfull = False  # what always stays is over the limit by itself
         self._set_limit()
 
     def prune(self, now: int) -> None:
@@ -64,6 +65,7 @@ class Pruner:
                 rounds += 1
             else:
                 factor *= SHORTER
+        self.is_overfull = factor * max(keep.ages) < 1
         self._give_back(target + spare // 2, step=min(spare // 4, VACUUM_BYTES))
 
     def _give_back(self, most_bytes: int, step: int) -> None:
@@ -137,9 +139,13 @@ class Pruner:
 
 
 def _expire_estimates(db: sqlite3.Connection, before: float) -> None:
-    """The last closing stays, as it says where to carry on."""
-    query = f"""SELECT id FROM closings INDEXED BY closings_by_end
+    """The last closing stays, as it says where to carry on. Of the others, `pruned` remembers the time."""
+    query = f"""SELECT id, start, until, outcome FROM closings INDEXED BY closings_by_end
                 WHERE until <= ? AND id < (SELECT max(id) FROM closings) ORDER BY until LIMIT {AT_ONCE}"""
-    ids = db.execute(query, (before,)).fetchall()
-    for table in ("estimates", "closings"):
-        db.executemany(f"DELETE FROM {table} WHERE id = ?", ids)
+    for number, start, until, outcome in db.execute(query, (before,)).fetchall():
+        for table in ("estimates", "closings"):
+            db.execute(f"DELETE FROM {table} WHERE id = ?", (number,))
+        if outcome != "no_readings":
+            longer = db.execute("UPDATE OR REPLACE pruned SET until = ? WHERE until = ?", (until, start))
+            if not longer.rowcount:
+                db.execute("INSERT OR IGNORE INTO pruned VALUES (?, ?)", (start, until))

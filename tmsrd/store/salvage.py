@@ -1,5 +1,6 @@
 """Sets a damaged store aside, and starts a new one with what can still be read of it."""
 
+import shutil
 import sqlite3
 import tempfile
 import time
@@ -8,13 +9,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tmsrd.components import Site
 from tmsrd.store import blobs
 from tmsrd.store.database import DAMAGE_NOTE, FILE_NAME, Database, StoreError
 from tmsrd.store.layout import layout_id
 from tmsrd.store.pruning import room_on_disk
+from tmsrd.store.store import Store
 
 # What matters most comes first, in case the disk has no room for all.
-TABLES = ("layouts", "imports", "collector_states", "closings", "cursors", "readings", "estimates")
+TABLES = ("layouts", "imports", "collector_states", "closings", "pruned", "cursors", "readings", "estimates")
+DRAFT = "salvaging"
 COMMIT_BYTES = 8 << 20
 LONGEST_LEAP = 2**48
 
@@ -34,27 +38,43 @@ def folders_set_aside(folder: Path) -> list[Path]:
     return sorted(folder.glob("damaged-*"))
 
 
-def set_aside(folder: Path, on_progress: Callable[[], None] = lambda: None) -> Salvage:
-    """Only for the holder of the folder's lock, with the store closed."""
+def set_aside(folder: Path, site: Site, on_progress: Callable[[], None] = lambda: None) -> Salvage:
+    """Only for the holder of the folder's lock, with the store closed.
+
+    The new store takes the old one's place only when it is whole, so a copy that is cut short is begun again.
+    """
+    draft = folder / DRAFT
+    shutil.rmtree(draft, ignore_errors=True)
+    with Store(draft, site) as new:  # it has the site's layout, even if the old one has lost that
+        kept = _copy_tables(folder / FILE_NAME, new.database, on_progress)
     try:
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("damaged-%Y%m%dT%H%M%SZ-", time.gmtime()), dir=folder))
-        # The note goes last and the log first, so that after a crash in between no old log meets a new store.
-        for name in (f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FILE_NAME, DAMAGE_NOTE):
-            with suppress(FileNotFoundError):
-                (folder / name).rename(aside / name)
+        # The old log goes first and the note last, so that after a crash in between no old log meets a new store.
+        _move(folder, aside, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FILE_NAME)
+        _move(draft, folder, FILE_NAME, f"{FILE_NAME}-wal")
+        _move(folder, aside, DAMAGE_NOTE)
+        shutil.rmtree(draft)
     except OSError as error:
         raise StoreError(f"cannot set the damaged store in {folder} aside: {error.strerror}. Move it away.") from None
-    kept = dict.fromkeys(TABLES, 0)
-    with closing(Database(folder, read_only=False)) as new:
-        uri = f"{(aside.absolute() / FILE_NAME).as_uri()}?mode=ro"
-        with suppress(sqlite3.Error, StoreError), closing(sqlite3.connect(uri, uri=True)) as old:
-            old.row_factory = sqlite3.Row
-            old.execute("PRAGMA writable_schema = ON")  # which also lets a file that was cut short be read
-            for table in TABLES:
-                kept[table] = _copy(_readable_rows(old, table), table, new, on_progress)
-        with new.transaction() as db:
-            db.execute("UPDATE cursors SET closing = min(closing, (SELECT coalesce(max(id), 0) FROM closings))")
     return Salvage(aside, kept["readings"], kept["estimates"])
+
+
+def _move(source: Path, target: Path, *names: str) -> None:
+    for name in names:
+        with suppress(FileNotFoundError):
+            (source / name).rename(target / name)
+
+
+def _copy_tables(damaged: Path, new: Database, on_progress: Callable[[], None]) -> dict[str, int]:
+    kept, uri = dict.fromkeys(TABLES, 0), f"{damaged.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error, StoreError), closing(sqlite3.connect(uri, uri=True)) as old:
+        old.row_factory = sqlite3.Row
+        old.execute("PRAGMA writable_schema = ON")  # which also lets a file that was cut short be read
+        for table in TABLES:
+            kept[table] = _copy(_readable_rows(old, table), table, new, on_progress)
+    with new.transaction() as db:
+        db.execute("UPDATE cursors SET closing = min(closing, (SELECT coalesce(max(id), 0) FROM closings))")
+    return kept
 
 
 def _copy(rows: Iterator[sqlite3.Row], table: str, new: Database, on_progress: Callable[[], None]) -> int:
@@ -100,6 +120,8 @@ def _is_intact(table: str, row: sqlite3.Row, layouts: set[int]) -> bool:
                 return bool(layout_id(str(row["description"])) == row["id"])
             case "closings":
                 return all(isinstance(row[name], int) for name in ("start", "until", "interval_s"))
+            case "pruned":
+                return isinstance(row["start"], int)
             case "readings":
                 blobs.checked_readings(row)
             case "estimates":

@@ -52,7 +52,7 @@ def restore_state(exporters: Iterable[Exporter], saved: bytes, now: float) -> No
 
 def _restore(exporters: Iterable[Exporter], saved: bytes, now: float) -> None:
     state = json.loads(saved or b"{}")
-    if state.get("format") != FORMAT or now - state["time"] > MAX_AGE_S:
+    if state.get("format") != FORMAT or abs(now - state["time"]) > MAX_AGE_S:
         return
     layouts = [Template(tuple(map(tuple, fields)), options) for fields, options in state["layouts"]]
     for exporter in exporters:
