@@ -156,7 +156,7 @@ def test_a_boot_with_the_clock_years_behind_loses_no_sample_and_repeats_no_estim
     daemon.closer.follow_clock(T0 - 60 * 10**6)
     assert daemon.store.starts() == stored
     daemon.receive(totals(T0 + 101 * 60))
-    assert daemon.close(T0 + 101 * 60) == [(100, 101, "no_readings"), (101, 3e6)]
+    assert daemon.close(T0 + 101 * 60) == [(-(10**6), 0, "no_readings"), (100, 101, "no_readings"), (101, 3e6)]
     assert caplog.text.count("has estimates already") == 1
 
 

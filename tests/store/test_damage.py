@@ -1,10 +1,14 @@
 import random
+import socket
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from made_up_estimates import estimate_of, site_of
 
+from tmsrd.daemon import service
+from tmsrd.daemon.notify import Watchdog
 from tmsrd.estimate import Estimate
 from tmsrd.readings import Readings
 from tmsrd.store import Store, closings, salvage
@@ -94,6 +98,16 @@ def test_a_copy_that_is_cut_short_is_begun_again(sound, tmp_path, monkeypatch):
     saved = salvage.set_aside(tmp_path, SITE)
     assert read_all(tmp_path) == (60, 60)
     assert {path.name for path in tmp_path.iterdir()} == {"store.sqlite", saved.folder.name}
+
+
+def test_systemd_is_asked_to_wait_while_the_copy_gets_on(sound, tmp_path, monkeypatch):
+    (tmp_path / "store.sqlite").write_bytes(sound)
+    monkeypatch.setattr(salvage, "COMMIT_BYTES", 100_000)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("")
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{systemd.getsockname()[1:].decode()}")
+        service._set_aside(SimpleNamespace(state_dir=tmp_path, site=SITE), Watchdog())
+        assert systemd.recv(99, socket.MSG_DONTWAIT) == b"EXTEND_TIMEOUT_USEC=120000000"
 
 
 @pytest.mark.parametrize(("is_replaced", "message"), [(False, "nothing was imported"), (True, "while in use")])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from made_up_estimates import estimate_of, site_of
 
+from tmsrd.components import Gap
 from tmsrd.config.retention import RetentionSection
 from tmsrd.readings import Readings
 from tmsrd.store import Store, closings, pruning
@@ -56,15 +57,21 @@ def test_pruning_goes_by_age_but_keeps_the_latest_samples_with_their_sums_and_al
             assert kept(store) == [list(range(390, 400)), [*samples, *range(350, 400)], samples]
 
 
-def test_a_clock_that_is_years_ahead_costs_little_and_never_the_place_to_go_on_from(open_store):
+def test_a_clock_that_leaps_ahead_ages_nothing_at_first_and_never_the_place_to_go_on_from(open_store, monkeypatch):
+    monkeypatch.setattr(pruning, "DOUBTED_CLOSINGS", 3)
+    later = 10**4 * DAY
     with open_store(SITE) as store:
         for minute in range(100):
             add_interval(store, 60 * minute, sampled=False)
-        pruner = Pruner(store, RetentionSection())
-        pruner.prune(10**9)
-        assert len(store.starts()) == 100 - pruning.AT_ONCE
-        pruner.prune(10**9)
-        assert closings.closed_until(store) == 6000
+        closings.add(store, Gap(6000, later, 60, "no_readings"))
+        pruner, left = Pruner(store, RetentionSection()), []
+        for start in range(later, later + 240, 60):
+            add_interval(store, start, sampled=False)
+            pruner.prune(start + 60)
+            left.append(len(store.starts(until=later)))
+        assert left == [100, 100, 100 - pruning.AT_ONCE, 0]
+        pruner.prune(2 * later)
+        assert closings.closed_until(store) == later + 240
 
 
 def test_a_pair_that_is_always_measured_crowds_out_no_wider_sample(open_store):

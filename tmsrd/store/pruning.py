@@ -11,8 +11,9 @@ from tmsrd.config.retention import RetentionSection
 from tmsrd.store.database import FILE_NAME, PAGE_BYTES, WAL_BYTES
 from tmsrd.store.store import BEST_SAMPLES, END_OF_TIME, Store
 
-AT_ONCE = 64  # intervals of each sort: none waits for a long delete, and a wrong clock costs little at a time
+AT_ONCE = 64  # intervals of each sort, so that none waits for a long delete
 ROUNDS_AT_ONCE = 64
+LEAP_S, DOUBTED_CLOSINGS = 86400, 2016  # a week of 5-minute intervals
 VACUUM_BYTES = 256 * 10**6  # at once
 SHORTER = 0.95  # by which the ages are cut in each round that finds nothing to delete
 SPARE_SHARE = 0.05
@@ -58,7 +59,7 @@ class Pruner:
         self._set_limit()
         spare = headroom(self._store.site) + int(SPARE_SHARE * self.limit_bytes)
         target, keep = self.limit_bytes - spare, self._retention
-        self._expire(now, 1)
+        self._expire(now - self._doubtful_s(), 1)
         factor, rounds = 1.0, 0
         while self._sizes()[0] > target and rounds < ROUNDS_AT_ONCE and factor * max(keep.ages) >= 1:
             if self._expire(now, factor):
@@ -67,6 +68,13 @@ class Pruner:
                 factor *= SHORTER
         self.is_overfull = factor * max(keep.ages) < 1
         self._give_back(target + spare // 2, step=min(spare // 4, VACUUM_BYTES))
+
+    def _doubtful_s(self) -> int:
+        """A long gap may be a clock that has leapt ahead, so nothing ages by it until someone has had time to look."""
+        query = f"""SELECT total(until - start) FROM (SELECT * FROM closings ORDER BY id DESC LIMIT {DOUBTED_CLOSINGS})
+                    WHERE until - start > {LEAP_S}"""
+        with self._store.database.transaction() as db:
+            return int(db.execute(query).fetchone()[0])
 
     def _give_back(self, most_bytes: int, step: int) -> None:
         """Free pages are used again, so the file is shortened only if it is too long, or mostly empty."""
