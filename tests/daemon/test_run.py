@@ -120,6 +120,30 @@ def test_a_collecting_daemon_needs_no_torch_and_keeps_its_listener_through_reloa
         assert "libtorch" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
 
 
+def test_a_collector_and_a_plugin_that_cannot_start_hold_up_nothing_and_are_tried_again(config):
+    port, settings = free_port(socket.SOCK_DGRAM), yaml.safe_load(config.read_text())
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", port))
+        http = tcp.getsockname()
+        exporters = [{"address": "127.0.0.1", "covers": "*"}]
+        settings["collectors"]["flow"] = {"listen": [f"127.0.0.1:{port}"], "exporters": exporters}
+        settings["plugins"]["prometheus"] = {"listen": http[1]}
+        settings["network"]["nodes"] = {"ams": {"prefixes": ["10.0.0.0/24"]}, "par": {"prefixes": ["10.0.1.0/24"]}}
+        config.write_text(yaml.safe_dump(settings | {"estimator": {"use": "none"}}))
+        with running_daemon(config) as daemon:
+            wait_until(lambda: "ready: " in daemon.log.read_text())
+            assert "collector flow: " in daemon.log.read_text()
+            assert "plugin prometheus: " in daemon.log.read_text()
+            tcp.close()
+            udp.close()
+            wait_until(lambda: socket_on(port) and is_listening(http))
+
+
+def is_listening(address):
+    with socket.socket() as client:
+        return client.connect_ex(address) == 0
+
+
 FAILED_STARTS = {
     "no collector": (lambda port: {"collectors": {}}, 78, "collectors: the daemon has nothing to collect"),
     "no model": (lambda port: {"estimator": {"use": "edtmsr"}}, 78, "edtmsr needs a trained model"),

@@ -1,5 +1,6 @@
 """The `tmsrd` command. Each subcommand is the `command` of the module with its name."""
 
+import logging
 import os
 import traceback
 from importlib import import_module
@@ -7,7 +8,7 @@ from typing import Any
 
 import click
 
-from tmsrd.cli.logs import set_up_logging
+from tmsrd.cli.logs import set_up_logging, with_priority
 from tmsrd.errors import TmsrdError, suggest
 
 # Listed here so that `--help` imports none of them: torch alone takes seconds.
@@ -65,7 +66,7 @@ class _Commands(click.Group):
         except Exception as error:
             if _DEBUG in ctx.meta:
                 traceback.print_exc()
-            click.echo(f"Error: {_explain(error)}", err=True)
+            click.echo(with_priority(f"Error: {_explain(error)}", logging.ERROR), err=True)
             ctx.exit(error.exit_code if isinstance(error, TmsrdError) else 1)
 
 

@@ -16,20 +16,25 @@ PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6, logging.NOT
 
 class _Formatter(logging.Formatter):
     def __init__(self, *, tracebacks: bool) -> None:
-        self._journal, self._tracebacks = _is_journal(), tracebacks
-        stamp = "" if self._journal else "%(asctime)s %(levelname)s "  # the journal keeps both as fields
+        self._tracebacks = tracebacks
+        stamp = "" if _is_journal() else "%(asctime)s %(levelname)s "  # the journal keeps both as fields
         super().__init__(stamp + "%(name)s: %(message)s", "%Y-%m-%dT%H:%M:%SZ")
         self.converter = time.gmtime
 
     def format(self, record: logging.LogRecord) -> str:
         text = super().format(record) + getattr(record, "repeats", "")
-        if not self._journal:
-            return text
-        priority = next(number for level, number in PRIORITIES.items() if record.levelno >= level)
-        return "\n".join(f"<{priority}>{line}" for line in text.splitlines())
+        return with_priority(text, record.levelno)
 
     def formatException(self, ei: Any) -> str:
         return super().formatException(ei) if self._tracebacks else f"  {type(ei[1]).__name__}: {ei[1]}"
+
+
+def with_priority(text: str, severity: int) -> str:
+    """Under systemd, mark each line for the journal."""
+    if not _is_journal():
+        return text
+    priority = next(number for level, number in PRIORITIES.items() if severity >= level)
+    return "\n".join(f"<{priority}>{line}" for line in text.splitlines())
 
 
 def _is_journal() -> bool:

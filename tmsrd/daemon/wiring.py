@@ -62,10 +62,13 @@ class Daemon:
 
     def start(self) -> None:
         metrics.show_no_estimate()
-        _wait_for(self._match_collectors(self.plan, self._store))
+        collectors = self._match_collectors(self.plan, self._store)
+        if all(start.exception() for start in collectors):  # nothing else is of use without readings
+            _wait_for(collectors)
+        _report_failed(collectors)
         # torch takes seconds to import. By now the collectors are collecting, or have said why they cannot.
         self._estimation = self._new_estimation(self.config, tolerant=True)
-        _wait_for(self._match_plugins(self.plan, self._store))
+        _report_failed(self._match_plugins(self.plan, self._store))
         self._start_closing()
 
     def reload(self, plan: Plan) -> None:
@@ -120,9 +123,7 @@ class Daemon:
 
     def _put_back(self) -> None:
         try:
-            for start in self._match_collectors(self.plan, self._store) + self._match_plugins(self.plan, self._store):
-                if error := start.exception():
-                    log.error("%s It is being tried again.", error)
+            _report_failed(self._match_collectors(self.plan, self._store) + self._match_plugins(self.plan, self._store))
         finally:
             self.reschedule()
 
@@ -167,3 +168,9 @@ class Daemon:
 def _wait_for(starts: list[Future[None]]) -> None:
     for start in starts:
         start.result()
+
+
+def _report_failed(starts: list[Future[None]]) -> None:
+    for start in starts:
+        if error := start.exception():
+            log.error("%s It is being tried again.", error)
