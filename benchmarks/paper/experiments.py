@@ -36,6 +36,18 @@ class Experiments:
 
         return self._get(f"x{scale} {setting} peers={peers} overlap={overlap:g} dropped={dropped}", run)
 
+    def longer(self, scale: int, peers: int, times: int) -> Result:
+        """Central training, or with `peers` PERF, for so many `times` as long."""
+
+        def run() -> Result:
+            series = self._at(scale)
+            if not peers:
+                return self._score(runs.central(series, scale, steps=times * runs.STEPS)[0], scale)
+            courses = runs.perf(series, scale, peers)
+            return self._score(runs.federated(series, scale, courses, rounds=times * runs.ROUNDS), scale)
+
+        return self._get(f"x{scale} peers={peers} times={times}", run)
+
     def baseline(self, name: str, scale: int) -> Result:
         make, live = (baselines.fractal, True) if name == "Fractal" else (baselines.FROM_LR[name], False)
         return self._get(f"x{scale} {name}", lambda: self._exam(scale, live).score_prior(make(self._at(scale), scale)))

@@ -66,8 +66,8 @@ def ptv_own_rows(series: Series, scale: int, peers: int, overlap: float) -> list
     return [course_of(series, Edtmsr(scale), visible=members) for members in parts(series.network, peers, overlap)]
 
 
-def federated(series: Series, scale: int, courses: Sequence[Course], dropped: int = 0) -> Weights:
+def federated(series: Series, scale: int, courses: Sequence[Course], dropped: int = 0, rounds: int = ROUNDS) -> Weights:
     """The last global model, as a site would use it that reads the whole LR matrix."""
     peers: list[Fit] = [partial(local_update, each, len(each.images.low), LOCAL_STEPS) for each in courses]
-    *_, tensors = federate(peers, first_tensors(Task("edtmsr", scale)), ROUNDS, dropped=dropped)
+    *_, tensors = federate(peers, first_tensors(Task("edtmsr", scale)), rounds, dropped=dropped)
     return localised(course_of(series, Edtmsr(scale)), tensors)

@@ -7,15 +7,18 @@ from benchmarks.paper.baselines import FROM_LR
 from benchmarks.paper.cache import Result
 from benchmarks.paper.experiments import Experiments
 from benchmarks.paper.page import Table
+from benchmarks.paper.runs import STEPS
 from benchmarks.paper.series import TITLES
 
 SCALES = {"geant": (2, 3, 4, 6), "meta": (2, 4)}
-PERF_PEERS = {"geant": (2, 4, 6), "meta": (2, 4, 6, 10)}
-PTV_PEERS = {"geant": (2, 4, 6), "meta": (2,)}  # more would leave each fewer than 4 of Meta's 8 pods
+PERF_PEERS = (2, 4, 10)
+PTV_PEERS = {"geant": (2, 4), "meta": (2,)}  # more would leave each fewer than 4 of Meta's 8 pods
 COMPARED = {"geant": 4, "meta": 2}  # peers, where federation stands beside the baselines
 STUDIED = {"geant": 4, "meta": 2}  # the scale, where only one is run
-OVERLAPS = (0, 0.25, 0.5, 0.75)  # the paper's 100% is PERF
+SLOW = ("SVR", "Gradient boosting")  # with a model for each pair, they run at that scale alone
+OVERLAPS = (0, 0.5)  # the paper's 100% is PERF
 DEPTHS = (2, 4, 8, 16)
+LONGER = 4  # times
 SEEDS = (0, 1, 2)
 
 
@@ -47,7 +50,8 @@ def _heads(series: list[Experiments]) -> list[str]:
 def by_scale(series: list[Experiments]) -> Table:
     yield ["NMAE", *_heads(series)]
     for name in methods(series[0]):
-        yield [name, *(nmae(methods(on)[name](scale)) for on, scale in _columns(series))]
+        results = [(name not in SLOW or s == STUDIED[on.name]) and methods(on)[name](s) for on, s in _columns(series)]
+        yield [name, *(nmae(result) if result else "" for result in results)]
 
 
 def measures(series: list[Experiments]) -> Table:
@@ -78,11 +82,19 @@ def start(series: list[Experiments]) -> Table:
 
 
 def perf(series: list[Experiments]) -> Table:
-    yield ["NMAE", *_heads(series)]
-    yield ["Central", *(nmae(on.central(scale)) for on, scale in _columns(series))]
-    for peers in max(PERF_PEERS.values(), key=len):
-        results = [peers in PERF_PEERS[on.name] and on.federated("PERF", s, peers) for on, s in _columns(series)]
-        yield [f"{peers} peers", *(nmae(result) if result else "" for result in results)]
+    yield ["NMAE", "Central", *(f"{peers} peers" for peers in PERF_PEERS)]
+    for on in series:
+        scale = STUDIED[on.name]
+        results = [on.central(scale), *(on.federated("PERF", scale, peers) for peers in PERF_PEERS)]
+        yield [f"{TITLES[on.name]} x{scale}", *map(nmae, results)]
+
+
+def longer(series: list[Experiments]) -> Table:
+    on = series[0]
+    scale = STUDIED[on.name]
+    yield [f"NMAE, {TITLES[on.name]} x{scale}", "Central", "PERF, 2 peers"]
+    yield [f"{STEPS} steps", nmae(on.central(scale)), nmae(on.federated("PERF", scale, 2))]
+    yield [f"{LONGER * STEPS:,} steps", *(nmae(on.longer(scale, peers, LONGER)) for peers in (0, 2))]
 
 
 def ptv_cases(on: Experiments) -> list[tuple[str, int]]:
@@ -108,4 +120,4 @@ def dropped(series: list[Experiments]) -> Table:
             yield [f"{TITLES[on.name]} x{scale}, {setting}, {peers} peers", *map(nmae, results)]
 
 
-TABLES = (depth, start, ptv, dropped, by_scale, measures, perf)
+TABLES = (depth, start, ptv, dropped, by_scale, measures, perf, longer)
