@@ -178,10 +178,11 @@ def exporter_seconds(pid: int, devices: int, module: str) -> float:
 
 
 def measure() -> dict[str, list[float]]:
-    """By version: the CPU-seconds of tmsrd's start-up and of its round, and of snmp_exporter's two kinds of round."""
+    """By version: CPU-seconds for a tenth of the devices, for start-up, for a round, and for snmp_exporter's."""
     with tempfile.TemporaryDirectory() as name, agents(DEVICES, Path(name)), exporter(Path(name)) as pid:
         return {
             version: [
+                tmsrd_seconds(DEVICES // 10, version)[1],
                 *tmsrd_seconds(DEVICES, version),
                 *(exporter_seconds(pid, DEVICES, f"{version}-{choice}") for choice in COLUMNS),
             ]
@@ -191,9 +192,10 @@ def measure() -> dict[str, list[float]]:
 
 def rows() -> Iterator[Row]:
     inside = [program("unshare"), "--net", "--map-root-user", sys.executable, "-m", __name__]
-    for version, (start_up, ours, same, bare) in json.loads(subprocess.check_output(inside)).items():
+    for version, (tenth, start_up, ours, same, bare) in json.loads(subprocess.check_output(inside)).items():
         name = f"SNMP {version}, {DEVICES:,} devices of {2 * PORTS} counters"
         yield Row(f"{name}: a round", ours, "CPU-s", at_most=15)
+        yield Row(f"{name}: cost per device over that of 100", ours / tenth / 10, "x")
         yield Row(f"{name}: start-up and two rounds", start_up, "CPU-s")
         yield Row(f"{name}: speed over snmp_exporter's", same / ours, "x", at_least=1)
         yield Row(f"{name}: over its speed on counters alone", bare / ours, "x")
