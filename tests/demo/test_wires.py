@@ -27,7 +27,10 @@ def folder(tmp_path_factory):
 def outcomes(program, folder):
     """Up to the first interval, from the last of the scenario on, that follows a fine sample."""
     port, taken = free_port(), []
-    with mosquitto(program, folder, port), rig.playing(simulated(INTERVALS), {"use": "auto"}, port, folder) as arriving:
+    with (
+        mosquitto(program, folder, port),
+        rig.playing(simulated(INTERVALS), {"use": "auto"}, port, free_port(), folder) as arriving,
+    ):
         for outcome in arriving:
             taken.append(outcome)
             if outcome.position >= INTERVALS - 1 and outcome.received.summary["sample_age_s"]:
