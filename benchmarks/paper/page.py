@@ -14,4 +14,4 @@ def show(name: str, table: Table, write: bool) -> None:
     print(f"\n{text}", flush=True)
     if write:
         between = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        PAGE.write_text(between.sub(lambda _: f"\n{text}\n", PAGE.read_text("utf-8")), "utf-8")
+        PAGE.write_text(between.sub(lambda _: f"\n{text}\n", PAGE.read_text("utf-8"), count=1), "utf-8")
