@@ -116,12 +116,15 @@ class SampleSet:
         self._measured.append(~np.isnan(read_bps))
         self._held_out += for_stopping
 
-    def course(self, network: Network, runtime: Runtime, model: Edtmsr) -> Course:
-        """The samples at the model's scale. Groups that are larger than that are cut up."""
+    def course(self, network: Network, runtime: Runtime, model: Edtmsr, *, contest: bool = True) -> Course:
+        """The samples at the model's scale. Groups that are larger than that are cut up.
+
+        Held-out samples that may decide a `contest`, and not only when to stop, have no part in the unit.
+        """
         filled, measured = (
             torch.tensor(np.stack(part), device=runtime.device) for part in (self._filled, self._measured)
         )
-        learnt = filled[: self.count - self._held_out or None]  # a newcomer has only held-out samples
+        learnt = filled[: self.count - contest * self._held_out or None]  # a newcomer has only held-out samples
         unit, scale = UNIT * float(learnt.mean(1).median()), model.scale
         names = [group[at : at + scale] for group in named_groups(network) for at in range(0, len(group), scale)]
         grid = Grid([[network.end_index[name] for name in group] for group in names], runtime.device, scale)
@@ -135,7 +138,7 @@ class SampleSet:
         torch.manual_seed(0)
 
         def trained(scale: int, start: Course | None, steps: int) -> Course:
-            course = self.course(network, runtime, Edtmsr(scale))
+            course = self.course(network, runtime, Edtmsr(scale), contest=False)
             if start:
                 course.network.start_from(start.network)
             course.train(steps, partial(progress, f"Training edtmsr x{scale}"))
