@@ -91,3 +91,4 @@ def tune_torch() -> None:
     """Call it before torch is imported."""
     # Its idle threads spin by default, which is several times slower on a busy host.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # but long enough to bridge the gap between two operations
