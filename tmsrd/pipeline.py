@@ -22,6 +22,7 @@ from tmsrd.estimation.model_file import Model
 from tmsrd.estimation.panel import answer, available_weights, build_estimators
 from tmsrd.estimation.query import Estimator
 from tmsrd.estimation.standings import Standings
+from tmsrd.heap import keep_freed_memory
 from tmsrd.readings import Readings
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Pipeline:
     """Takes intervals in time order. An estimate uses nothing later than its own interval."""
 
     def __init__(self, site: Site, settings: EstimatorSection, model: Model | None = None) -> None:
+        keep_freed_memory()
         self._site, self._settings = site, settings
         self._runtime, self._fell_back = choose_runtime(settings.device), False
         try:

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tmsrd.errors import TmsrdError
+from tmsrd.heap import keep_freed_memory
 
 from .batch import SLACK_OCTETS, Batch, Ints
 from .config import Address, Endpoint
@@ -134,8 +135,7 @@ def _row_addresses(array: NDArray[np.generic]) -> NDArray[np.uintp]:
 @contextmanager
 def listening(endpoints: Sequence[Endpoint], batch_s: float) -> Iterator[Listener]:
     """What is received is handed over at least every `batch_s`."""
-    # After freeing a block this large, glibc stops handing each batch's memory back only to fault it in again.
-    np.empty(30 << 20, np.uint8)
+    keep_freed_memory()
     with ExitStack() as stack:
         listener = Listener([stack.enter_context(_open(endpoint, endpoints)) for endpoint in endpoints])
         stop = threading.Event()
