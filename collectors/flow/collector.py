@@ -141,7 +141,8 @@ class FlowCollector:
         from .live import listener_for, run_live
         from .report import FLOW_FAULTS, FaultReport
 
-        listener = listener_for(self.config.listen, 0.5 if self._margin_s > 1 else 0.25, channel.kept)
+        batch_s = 1 if self._margin_s >= 3 else 0.5 if self._margin_s > 1 else 0.25
+        listener = listener_for(self.config.listen, batch_s, channel.kept)
         report = FaultReport("flows of", FLOW_FAULTS, self._site.interval_s)
         for gap in self._gaps:
             log.warning("%s", gap)

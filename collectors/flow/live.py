@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 SMALL_BUFFER_OCTETS = 4 << 20
 SAVE_NEWS_AFTER_S = 1
-REPORT_AFTER_S = 0.5
 STALLED_S = 60
 MAX_CLOCK_STEP_S = 5
 
@@ -59,6 +58,7 @@ def _collect(listener: Listener, pipeline: Pipeline, report: FaultReport, channe
     restore_state(exporters, saved, time.time())
     pipeline.losses.kernel_drops, saved_at, reported_at = listener.drops(), 0.0, 0.0
     heard = ExporterReport(exporters, silence_s=(pipeline.interval_ms + pipeline.wait_ms) / 1000)
+    report_after_s = min(pipeline.interval_ms / 10_000, 5)
     while not channel.stop.is_set():
         try:
             received = listener.received.get(timeout=STALLED_S)
@@ -76,7 +76,7 @@ def _collect(listener: Listener, pipeline: Pipeline, report: FaultReport, channe
         for readings in pipeline.close_due(received.until_ms):
             channel.emit(readings)
         faults.log(now)
-        if abs(now - reported_at) >= REPORT_AFTER_S:
+        if abs(now - reported_at) >= report_after_s:
             report.update(faults, time.monotonic())
             heard.update(time.monotonic())
             reported_at = now

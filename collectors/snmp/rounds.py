@@ -20,7 +20,7 @@ from .timing import CLOCK_STEP_S, Clock
 
 log = logging.getLogger(__name__)
 
-LONGEST_SLEEP_S = 0.25  # so that a stop, or a step of the clock, is noticed
+LONGEST_SLEEP_S = 1  # so that a stop, or a step of the clock, is noticed
 MAX_SAVES = 10  # in an interval
 SPARE_FILES = 64
 

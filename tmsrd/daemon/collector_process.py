@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 SPAWN = multiprocessing.get_context("spawn")  # a fork would copy torch, and locks that other threads hold
 READY_S = 120
-POLL_S = 0.2
+POLL_S = 0.5
 
 
 @dataclass(frozen=True, eq=False)
