@@ -1,5 +1,6 @@
 """What a benchmark reports."""
 
+import logging
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -24,4 +25,5 @@ class Row:
 
 
 def measure(part: str) -> list[Row]:
+    logging.disable(logging.WARNING)  # some parts meet faults on purpose
     return list(import_module(f"benchmarks.{part}").rows())
