@@ -60,7 +60,12 @@ class Tab:
         self.page.mouse.move(x, y)
 
     def click(self, chart, row, column):
-        self.point_at(chart, row, column)
+        """plotly clicks the cell that it last saw the mouse over, and looks at most every 50 ms."""
+        for _ in range(PATIENCE_MS // 100):
+            self.point_at(chart, row, column)
+            self.page.wait_for_timeout(100)
+            if self.page.locator(f"#{chart}").evaluate("(plot) => plot._hoverdata?.[0].pointNumber") == [row, column]:
+                break
         self.page.mouse.down()
         self.page.mouse.up()
 
